@@ -1,0 +1,28 @@
+"""The one error type that users can mend, and wording shared by its messages."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+
+class IgsparkError(ValueError):
+    """Bad input or usage. The message names the cause and the remedy."""
+
+
+def suggestion(typed: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or some of them if none is near."""
+    by_folded = {name.casefold(): name for name in known}
+    nearest = get_close_matches(typed.casefold(), by_folded, n=1)
+    if nearest:
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return f"Choose from {listing(list(by_folded.values()))}."
+
+
+def listing(names: Sequence[object], most: int = 8) -> str:
+    shown = ", ".join(repr(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of an error from Spark or Java, without its stack trace or query plan."""
+    text = str(getattr(error, "java_exception", error)).strip()
+    return text.splitlines()[0] if text else type(error).__name__
