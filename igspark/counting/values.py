@@ -1,0 +1,252 @@
+"""Column values as the kernel sees them: text as bytes, all else as order-preserving integers."""
+
+import math
+from collections.abc import Sequence
+from datetime import date, datetime, timezone
+from decimal import Context, Decimal
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from igspark.measures.arrays import Array
+
+TEXT = pa.large_binary()
+LOWEST, HIGHEST = -(2**63), 2**63 - 1
+DIRECT_RANGE = 1 << 14  # keys this close together serve as their own codes
+EXACT = Context(prec=80)
+ARROW_TYPES = {
+    "string": TEXT,
+    "boolean": pa.bool_(),
+    "integer": pa.int64(),
+    "float": pa.float64(),
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us", "UTC"),
+    "timestamp_ntz": pa.timestamp("us"),
+}
+
+
+class Coded(NamedTuple):
+    """A column as small codes. Code `len(keys)` means missing, and some codes may be unused."""
+
+    codes: Array
+    keys: Array
+    text: pa.Array | None = None
+
+
+class ValueType(NamedTuple):
+    """A Spark type less its width: one of `ARROW_TYPES`, or `decimal`."""
+
+    family: str
+    precision: int = 0
+    scale: int = 0
+
+    @property
+    def arrow(self) -> pa.DataType:
+        return ARROW_TYPES.get(self.family) or pa.decimal128(self.precision, self.scale)
+
+    @property
+    def is_wide(self) -> bool:
+        """Too many digits for a key: keyed by its nearest double, with the exact bytes as text."""
+        return self.precision > 18
+
+    @property
+    def has_float_keys(self) -> bool:
+        return self.family == "float" or self.is_wide
+
+    @property
+    def is_whole(self) -> bool:
+        return self.family == "integer" or (self.family == "decimal" and self.scale == 0)
+
+    def keys(self, values: pa.Array) -> tuple[Array, Array | None]:
+        """Each value's key, and which values are missing if any are. Those have a filler key."""
+        if self.is_wide:
+            values = values.cast(pa.string()).cast(pa.float64())
+        if self.has_float_keys:
+            numbers = values.to_numpy(zero_copy_only=False)
+            missing = np.isnan(numbers)
+            return float_keys(numbers), missing if missing.any() else None
+        if self.family == "decimal":
+            keys = np.ascontiguousarray(_words(values)[:, 0])
+        else:
+            keys = _raw(values.cast(pa.int8()) if self.family == "boolean" else values)
+        return keys, _nulls(values)
+
+    def code(self, values: pa.Array) -> Coded:
+        if self.family != "string" and not self.is_wide:
+            return code_keys(*self.keys(values))
+        encoded = values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
+        distinct = encoded.dictionary
+        codes = _with_missing(_raw(encoded.indices), _nulls(encoded.indices), len(distinct))
+        if self.is_wide:
+            return Coded(codes, self.keys(distinct)[0], _sortable_bytes(distinct))
+        return Coded(codes, np.zeros(len(distinct), np.int64), distinct.cast(TEXT))
+
+    def decode(self, keys: Array, text: pa.Array | None = None) -> pa.Array:
+        """The values that have these keys and texts."""
+        if self.family == "string":
+            return text
+        if self.has_float_keys:
+            numbers = float_keys_reversed(keys)
+            if not self.is_wide:
+                return pa.array(numbers)
+            exact = [None] * len(keys) if text is None else text.to_pylist()
+            return pa.array(map(self._wide_value, numbers.tolist(), exact), self.arrow)
+        if self.family == "decimal":
+            words = pa.py_buffer(np.stack([keys, keys >> 63], axis=1))
+            return pa.Array.from_buffers(self.arrow, len(keys), [None, words])
+        return pa.array(keys.astype(np.int32 if self.family == "date" else np.int64)).cast(
+            self.arrow
+        )
+
+    def to_python(self, keys: Array, text: pa.Array | None = None) -> list[Any]:
+        values: list[Any] = self.decode(keys, text).to_pylist()
+        if self.family == "string":
+            return [value.decode(errors="backslashreplace") for value in values]
+        return values
+
+    def distinct(self, values: pa.Array) -> tuple[Array, list[Any]]:
+        """Codes into the Python values that occur, among which None means missing."""
+        codes, keys, text = self.code(values)
+        occurs = np.zeros(len(keys) + 1, bool)
+        occurs[codes] = True
+        known = np.flatnonzero(occurs[:-1])
+        found = self.to_python(keys[known], None if text is None else text.take(known))
+        if not occurs[:-1].all():
+            codes = (np.cumsum(occurs) - 1)[codes]
+        return codes, [*found, None] if occurs[-1] else found
+
+    def to_text(self, values: pa.Array) -> pa.Array:
+        """Values of this type as text from which `from_text` restores them exactly."""
+        if self.family == "string":
+            return values.cast(pa.binary()).view(pa.string())
+        if self.family == "timestamp":
+            values = values.cast(pa.timestamp("us"))
+        return values.cast(pa.string())
+
+    def from_text(self, text: pa.Array) -> pa.Array:
+        if self.family == "timestamp":
+            text = text.cast(pa.timestamp("us"))
+        return text.cast(self.arrow)
+
+    def python_to_text(self, values: Sequence[Any]) -> list[str | None]:
+        return list(self.to_text(pa.array(values, self.arrow)).to_pylist())
+
+    def text_to_python(self, texts: Sequence[str | None]) -> list[Any]:
+        codes, found = self.distinct(self.from_text(pa.array(texts, pa.string())))
+        return [found[code] for code in codes]
+
+    def cut_between(self, below: int, above: int) -> Any:
+        """The value midway between two keys: at least the first, and less than the second."""
+        if self.has_float_keys:
+            low, high = float_keys_reversed(np.array([below, above])).tolist()
+            middle = low / 2 + high / 2
+            if not (math.isfinite(middle) and middle < high):
+                middle = low if math.isfinite(low) else math.nextafter(high, low)
+            return Decimal(repr(middle)) if self.is_wide else middle
+        if self.family == "decimal":
+            return EXACT.divide(below + above, 2).scaleb(-self.scale, EXACT)
+        if self.family in ("integer", "boolean"):
+            return (below + above) / 2 if abs(below + above) < 2**53 else (below + above) // 2
+        return self.to_python(np.array([(below + above) // 2]))[0]
+
+    def key_at_most(self, cut: Any) -> int:
+        """The greatest key whose value is at most `cut`."""
+        if self.has_float_keys:
+            return int(float_keys(np.array([float(cut)]))[0])
+        if self.family in ("integer", "boolean", "decimal"):
+            return max(LOWEST, min(HIGHEST, math.floor(Fraction(str(cut)) * 10**self.scale)))
+        moment = date.fromisoformat(str(cut)) if self.family == "date" else _moment(cut)
+        return int(self.keys(pa.array([moment], self.arrow))[0][0])
+
+    def _wide_value(self, nearest: float, exact: bytes | None) -> Decimal:
+        if exact is not None:
+            unscaled = int.from_bytes(exact, "big") - 2**127
+        else:
+            limit = 10**self.precision - 1
+            unscaled = max(-limit, min(limit, round(Fraction(repr(nearest)) * 10**self.scale)))
+        return Decimal(unscaled).scaleb(-self.scale, EXACT)
+
+
+def float_keys(numbers: Array) -> Array:
+    """Integers in the order of these floats. Adding 0 makes -0 the same as +0."""
+    return _flip_negatives(np.add(numbers, 0.0, dtype=np.float64).view(np.int64))
+
+
+def float_keys_reversed(keys: Array) -> Array:
+    return _flip_negatives(keys.astype(np.int64)).view(np.float64)
+
+
+def code_keys(keys: Array, missing: Array | None = None) -> Coded:
+    """Codes for integer keys: their own offsets where they lie close, else by hashing."""
+    low, high = (int(keys.min()), int(keys.max())) if len(keys) else (0, 0)
+    if high - low < DIRECT_RANGE:
+        low = 0 if 0 <= low <= 2 else low  # saves a subtraction for the price of a spare code
+        codes = (
+            np.subtract(keys, low, dtype=np.int32 if keys.itemsize < 4 else None) if low else keys
+        )
+        distinct = low + np.arange(high - low + 1)
+    else:
+        encoded = pa.array(keys).dictionary_encode()
+        codes, distinct = _raw(encoded.indices), _raw(encoded.dictionary).astype(np.int64)
+    return Coded(_with_missing(codes, missing, len(distinct)), distinct)
+
+
+def flatten(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(values, pa.ChunkedArray):
+        return values
+    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+
+
+def _flip_negatives(bits: Array) -> Array:
+    sign = bits >> 63
+    sign &= HIGHEST
+    bits ^= sign
+    return bits
+
+
+def _moment(cut: Any) -> datetime:
+    moment = datetime.fromisoformat(str(cut))
+    return moment.astimezone(timezone.utc).replace(tzinfo=None) if moment.tzinfo else moment
+
+
+def _raw(values: pa.Array) -> Array:
+    """The integers under a fixed-width array, without a copy. Nulls hold arbitrary ones."""
+    width = values.type.bit_width // 8
+    return np.frombuffer(
+        values.buffers()[1] or b"", f"i{width}", len(values), values.offset * width
+    )
+
+
+def _nulls(values: pa.Array) -> Array | None:
+    if not values.null_count:
+        return None
+    bits = np.frombuffer(pc.is_null(values).buffers()[1], np.uint8)
+    return np.unpackbits(bits, count=len(values), bitorder="little").view(bool)
+
+
+def _with_missing(codes: Array, missing: Array | None, missing_code: int) -> Array:
+    if missing is None:
+        return codes
+    # Arithmetic, because a branch per cell is ten times slower when nulls fall at random.
+    narrow = np.min_scalar_type(missing_code)
+    filled = codes.astype(narrow)
+    filled *= ~missing
+    filled += missing.view(np.uint8) * narrow.type(missing_code)
+    return filled
+
+
+def _words(decimals: pa.Array) -> Array:
+    words = np.frombuffer(
+        decimals.buffers()[1] or b"", np.int64, 2 * len(decimals), 16 * decimals.offset
+    )
+    return words.reshape(-1, 2)
+
+
+def _sortable_bytes(decimals: pa.Array) -> pa.Array:
+    big_endian = _words(decimals).view(np.uint8)[:, ::-1].copy()
+    big_endian[:, 0] ^= 0x80
+    fixed = pa.Array.from_buffers(pa.binary(16), len(decimals), [None, pa.py_buffer(big_endian)])
+    return fixed.cast(TEXT)
