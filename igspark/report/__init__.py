@@ -1,0 +1,1 @@
+"""Presenting results: terminal tables, worked explanations, CSV and JSON, and HTML pages."""

@@ -1,0 +1,1 @@
+"""Options, `score`, `Scores` and `Counts`."""

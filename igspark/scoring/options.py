@@ -1,0 +1,49 @@
+"""The options of scoring. Calls, flags, TOML keys and Params all fill this one object."""
+
+from dataclasses import MISSING, dataclass
+from typing import Any
+
+from igspark.declared import Declared, option
+
+MEASURES = ("adjusted_gain", "info_gain", "gain_ratio", "symmetric_uncertainty", "gini_gain")
+MAX_BINS = 1000
+KINDS = ("categorical", "numeric")
+SCORING_OPTIONS = ("rank_by", "numeric", "binning", "bins", "missing")  # these never change counts
+
+
+@dataclass(frozen=True)
+class Options(Declared):
+    label: str = option(MISSING, "the column to explain")
+    features: tuple[str, ...] = option(
+        (), "columns or glob patterns to score; all if not given", names=True
+    )
+    exclude: tuple[str, ...] = option((), "columns or glob patterns to leave out", names=True)
+    rank_by: str = option("adjusted_gain", "the measure that orders the features", choices=MEASURES)
+    categorical: tuple[str, ...] = option((), "columns to read as categories", names=True)
+    numeric: tuple[str, ...] = option((), "columns to read as numbers, and bin", names=True)
+    binning: str = option(
+        "mdl", "how numeric columns are cut", choices=("mdl", "threshold", "quantile")
+    )
+    bins: int = option(10, "the number of bins under quantile binning", least=2, most=MAX_BINS)
+    missing: str = option(
+        "value",
+        "missing is a value of its own, or is spread as Weka does",
+        choices=("value", "merge"),
+    )
+    weight_col: str | None = option(None, "a column of importance weights")
+    count_col: str | None = option(None, "a column that says how often each row is repeated")
+    segment_by: tuple[str, ...] = option(
+        (), "columns whose values each get their own ranking", names=True
+    )
+    label_bins: int | tuple[Any, ...] | None = option(
+        None,
+        "for a continuous label: a number of quantiles, or a list of cuts",
+        least=2,
+        most=MAX_BINS,
+        cuts=True,
+    )
+    label_case: str | None = option(
+        None,
+        "join (fold) or keep apart classes that differ only in letter case",
+        choices=("fold", "keep"),
+    )
