@@ -1,0 +1,1 @@
+"""The pyspark.ml stages: Params and persistence around selection and trees."""

@@ -1,0 +1,157 @@
+"""`InfoGainSelector` and its model."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from pyspark.ml import Estimator, Model
+from pyspark.ml.param import Param, Params, TypeConverters
+from pyspark.ml.param.shared import HasFeaturesCol, HasOutputCol
+from pyspark.sql import DataFrame
+
+from igspark.counting.columns import Column, columns_of
+from igspark.errors import IgsparkError
+from igspark.ml.encoding import encoding_of, slots_of, with_encoded, with_sliced, without
+from igspark.ml.params import Fitted, Stage, declares, with_accessors
+from igspark.scoring.expressions import refuse_taken
+from igspark.scoring.options import Options
+from igspark.scoring.result import Result
+from igspark.scoring.scores import Scores
+from igspark.scoring.study import MAX_TABLES, Study
+from igspark.selection.options import SelectOptions
+from igspark.selection.picks import select_in
+
+
+@with_accessors("featuresCol", "outputCol", "percentile")
+@declares(SelectOptions, "method", "keep", "min_score", numTopFeatures="k")
+@declares(
+    Options,
+    "rank_by",
+    "categorical",
+    "numeric",
+    "binning",
+    "bins",
+    "missing",
+    "weight_col",
+    "count_col",
+    "label_bins",
+    "label_case",
+)
+class _SelectorParams(Stage, HasFeaturesCol, HasOutputCol):
+    _defaults: ClassVar[dict[str, Any]] = {"numTopFeatures": 50}
+    percentile = Param(
+        Params._dummy(),
+        "percentile",
+        "the fraction of the features to pick, in place of numTopFeatures",
+        TypeConverters.toFloat,
+    )
+
+    def _vector_column(self, df: DataFrame) -> Column:
+        columns, names = columns_of(df)
+        column = columns[names.find(self.getFeaturesCol(), "The featuresCol")]
+        if not column.is_vector:
+            raise IgsparkError(
+                f"The featuresCol {column.name!r} does not hold vectors. Give plain columns as inputCols."
+            )
+        return column
+
+
+class InfoGainSelector(_SelectorParams, Estimator["InfoGainSelectorModel"]):
+    """Picks the features that tell the most about `labelCol`.
+
+    Give raw columns as `inputCols`, or a vector as `featuresCol`. See docs/pipelines.md.
+    """
+
+    def _fit(self, dataset: DataFrame) -> "InfoGainSelectorModel":
+        inputs = self._given("inputCols")
+        if inputs is not None and (self.isSet("featuresCol") or not inputs):
+            raise IgsparkError("Give either some inputCols or a featuresCol.")
+        options = Options.of(
+            label=self.getLabelCol(),
+            features=inputs or [self.getFeaturesCol()],
+            **self._options(Options),
+        )
+        study = (
+            Study(dataset, options, in_given_order=True)
+            if inputs
+            else self._vector_study(dataset, options)
+        )
+        names = [feature.name for feature in study.subject.features]
+        wanted = self._options(SelectOptions) | {"k": self._how_many(len(names))}
+        picks, result = select_in(study, SelectOptions.of(**wanted))
+
+        chosen = sorted(picks.index.tolist())
+        fitted: dict[str, Any] = {
+            "size": len(names),
+            "chosen": chosen,
+            "names": [names[n] for n in chosen],
+            "scores": result.to_plain(),
+        }
+        if inputs:
+            fitted["dropped"] = sorted(set(names) - set(fitted["names"]))
+            fitted["encodings"] = (
+                [encoding_of(result.survey, n) for n in chosen] if self.isSet("outputCol") else None
+            )
+        return self._copyValues(InfoGainSelectorModel(fitted=fitted))
+
+    def _vector_study(self, dataset: DataFrame, options: Options) -> Study:
+        names, nominal = slots_of(dataset, self._vector_column(dataset))
+        if not 0 < len(names) <= MAX_TABLES:
+            raise IgsparkError(
+                f"Vectors must have from 1 to {MAX_TABLES:,} slots, not {len(names):,}. Hash to fewer."
+            )
+        nominal = [name for name in nominal if name not in options.numeric]
+        return Study(dataset, replace(options, categorical=(*options.categorical, *nominal)), names)
+
+    def _how_many(self, features: int) -> int:
+        fraction = self._given("percentile")
+        if fraction is not None and (self.isSet("numTopFeatures") or not 0 < fraction <= 1):
+            raise IgsparkError(
+                "percentile must be above 0 and at most 1, and numTopFeatures not set with it."
+            )
+        if fraction is not None:
+            return max(1, int(features * fraction + 1e-9))
+        limit: int = self.getOrDefault("numTopFeatures")
+        if self.isSet("numTopFeatures"):
+            return limit
+        return features if self._given("minScore") is not None else min(limit, features)
+
+
+class InfoGainSelectorModel(_SelectorParams, Fitted, Model):
+    """Keeps the picked features. `transform` starts no job, so it works on streams too."""
+
+    @property
+    def selectedFeatures(self) -> list[int]:
+        """Ascending indices into `inputCols`, or into the vector."""
+        return list(self._fitted["chosen"])
+
+    @property
+    def selectedNames(self) -> list[str]:
+        """The names of `selectedFeatures`, in the same order."""
+        return list(self._fitted["names"])
+
+    @property
+    def scores(self) -> Scores:
+        """The ranking of all the features."""
+        return Scores(Result.from_plain(self._fitted["scores"]))
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        fitted, output = self._fitted, self.getOutputCol()
+        if "dropped" not in fitted:
+            refuse_taken(dataset, [output])
+            return with_sliced(
+                dataset, self._vector_column(dataset), fitted["size"], fitted["chosen"], output
+            )
+
+        columns, names = columns_of(dataset)
+        for name in fitted["names"]:
+            names.find(name, "The model's column")
+        dropped = [columns[place] for name in fitted["dropped"] for place in names.exact(name)]
+        dataset = without(dataset, dropped)
+        if not self.isSet("outputCol"):
+            return dataset
+        if fitted["encodings"] is None:
+            raise IgsparkError(
+                "This model was fitted without outputCol, so it has no encodings. Set it, and fit again."
+            )
+        refuse_taken(dataset, [output])
+        return with_encoded(dataset, fitted["names"], fitted["encodings"], output)

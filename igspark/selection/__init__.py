@@ -1,0 +1,1 @@
+"""Choosing features: top-k, and mRMR, JMI and CMIM, which avoid redundant ones."""

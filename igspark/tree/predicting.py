@@ -1,0 +1,97 @@
+"""A tree as Spark expressions, and its accuracy on rows that it has not seen."""
+
+from typing import Any
+
+import pandas as pd
+from pyspark.sql import Column as SparkColumn
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from igspark.scoring.expressions import at_most, fitted_columns, literals, with_temporary
+from igspark.tree.nodes import Node, Tree
+
+COMPILED_NODES = 300  # past this, Spark's generated code outgrows a Java method
+LEAF = "__igspark_leaf"
+
+
+def with_leaf(tree: Tree, df: DataFrame) -> DataFrame:
+    """The DataFrame with the number of each row's leaf as `LEAF`."""
+    references = [column.reference() for column in fitted_columns(df, tree.features)]
+    for place, (_, kind) in enumerate(tree.features):
+        if kind.family == "float":
+            references[place] = F.nanvl(references[place], F.lit(None))
+    df, names = with_temporary(df, references)
+    sql = _leaf_sql(tree, names)
+    if len(tree.nodes) > COMPILED_NODES:
+        sql = f"transform(array(0), unused -> {sql})[0]"  # Spark interprets the body of a lambda
+    return df.withColumn(LEAF, F.expr(sql)).drop(*names)
+
+
+def predicted_class(tree: Tree) -> SparkColumn:
+    classes = literals(tree.label.type, tree.label.type.python_to_text(tree.classes))
+    best = [node.counts.index(max(node.counts)) for node in tree.nodes]
+    return F.expr(f"array({', '.join(classes)})[{_constant(best, 'int')}[{LEAF}]]")
+
+
+def class_shares(tree: Tree) -> SparkColumn:
+    shares = [[count / node.rows for count in node.counts] for node in tree.nodes]
+    return F.expr(f"{_constant(shares, 'array<double>')}[{LEAF}]")
+
+
+def confusion(tree: Tree, df: DataFrame, label: SparkColumn, rows: SparkColumn) -> pd.DataFrame:
+    """Rows by actual class (down) and predicted class (across)."""
+    predicted = with_leaf(tree, df).select(
+        label.alias("actual"), predicted_class(tree).alias("predicted"), rows.alias("rows")
+    )
+    cells = predicted.dropna(subset="actual").groupBy("actual", "predicted").sum("rows").collect()
+    classes = sorted({name for cell in cells for name in cell[:2]})
+    matrix = pd.DataFrame(0, pd.Index(classes, dtype=object), pd.Index(classes, dtype=object))
+    for actual, prediction, times in cells:
+        matrix.iloc[classes.index(actual), classes.index(prediction)] = int(times)
+    return matrix
+
+
+def _constant(numbers: list[Any], element_type: str) -> str:
+    """One literal, where thousands of them would slow every step of Spark's planner."""
+    return f"from_json('{numbers}', 'array<{element_type}>')"
+
+
+def _leaf_sql(tree: Tree, columns: list[str]) -> str:
+    size = [1] * len(tree.nodes)
+    for number, node in reversed(list(enumerate(tree.nodes))):
+        size[number] += sum(size[child] for child in node.children)
+
+    def below(number: int) -> str:
+        # The largest subtree continues the same CASE, so nesting grows only as log(nodes).
+        arms = []
+        while children := tree.nodes[number].children:
+            conditions = _conditions(tree, tree.nodes[number], columns)
+            number = max(children, key=size.__getitem__)
+            arms += [
+                f"WHEN {test} THEN {below(child)}"
+                for child, test in zip(children, conditions, strict=True)
+                if child != number
+            ]
+        return f"CASE {' '.join(arms)} ELSE {number} END" if arms else str(number)
+
+    return below(0)
+
+
+def _conditions(tree: Tree, node: Node, columns: list[str]) -> list[str]:
+    """One test for each branch. Exactly one is true of any row."""
+    column, kind = columns[node.feature or 0], tree.features[node.feature or 0].type
+    largest, has_missing = tree.largest_branch(node), len(node.children) > node.known_branches
+    if node.values:
+        values = literals(kind, kind.python_to_text(node.values))
+        others = values[:largest] + values[largest + 1 :]
+        tests = [f"{column} = {value}" for value in values]
+        tests[largest] = (
+            f"{column} NOT IN ({', '.join(others)})" if others else f"{column} IS NOT NULL"
+        )
+    else:
+        cut = at_most(kind, node.cut)
+        tests = [f"{column} <= {cut}", f"{column} > {cut}"]
+    if has_missing:
+        return [*tests, f"{column} IS NULL"]
+    tests[largest] += f" OR {column} IS NULL"
+    return tests
