@@ -1,0 +1,5 @@
+import sys
+
+from igspark.cli import main
+
+sys.exit(main())

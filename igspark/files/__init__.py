@@ -1,0 +1,1 @@
+"""`read`: a file or folder, as people save it, as a DataFrame."""

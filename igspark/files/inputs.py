@@ -1,0 +1,40 @@
+"""The inputs that commands and jobs name in text: tables, queries and filters."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+
+from igspark.errors import IgsparkError, first_line
+
+
+def read_table(spark: SparkSession, name: str) -> DataFrame:
+    with _blamed_on(f"The table {name!r}"):
+        return _analysed(spark.table(name))
+
+
+def read_query(
+    spark: SparkSession, query: str, parameters: Mapping[str, Any] | None = None
+) -> DataFrame:
+    with _blamed_on("The query"):
+        return _analysed(spark.sql(query, dict(parameters) if parameters else None))
+
+
+def filtered(df: DataFrame, where: str | None) -> DataFrame:
+    with _blamed_on(f"The filter {where!r}"):
+        return _analysed(df.where(where)) if where else df
+
+
+def _analysed(df: DataFrame) -> DataFrame:
+    _ = df.schema  # Spark Connect finds mistakes only when asked
+    return df
+
+
+@contextmanager
+def _blamed_on(what: str) -> Iterator[None]:
+    try:
+        yield
+    except AnalysisException as error:
+        raise IgsparkError(f"{what} can't be used: {first_line(error)}") from None

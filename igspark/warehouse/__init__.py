@@ -1,0 +1,1 @@
+"""The scheduled job: its configuration, inputs, history, drift, alerts and outputs."""

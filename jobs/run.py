@@ -1,0 +1,8 @@
+"""`igspark run` under spark-submit. It takes the same arguments."""
+
+import sys
+
+from igspark.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["run", *sys.argv[1:]]))

@@ -1,0 +1,8 @@
+"""`igspark tree` under spark-submit. It takes the same arguments."""
+
+import sys
+
+from igspark.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["tree", *sys.argv[1:]]))
