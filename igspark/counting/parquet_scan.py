@@ -58,7 +58,7 @@ def refuse_delta_sources(df: DataFrame) -> None:
 
 def find_scan(df: DataFrame) -> Scan:
     # A new Dataset, because the DataFrame's own plan may date from before it was cached.
-    node = df._jdf.toDF().queryExecution().sparkPlan()
+    node = df._jdf.alias("igspark").queryExecution().sparkPlan()
     steps = []
     while (kind := _kind(node)) != "FileSourceScanExec":
         if kind not in (*ROW_PICKERS, "ProjectExec"):

@@ -53,6 +53,16 @@ def with_accessors(*names: str) -> Callable[[Class], Class]:
     return decorate
 
 
+def _accessors(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    def getter(self: Params) -> Any:
+        return self.getOrDefault(name)
+
+    def setter(self: Params, value: Any) -> Params:
+        return self._set(**{name: value})
+
+    return getter, setter
+
+
 @with_accessors("inputCols", "labelCol")
 class Stage(HasInputCols, HasLabelCol, DefaultParamsWritable, DefaultParamsReadable):  # type: ignore[type-arg]
     _declared: ClassVar[dict[str, tuple[type[Declared], Field[Any]]]] = {}
@@ -143,16 +153,6 @@ class _Reader(DefaultParamsReader[Any]):
         stage._resetUid(metadata["uid"])
         self.getAndSetParams(stage, metadata)
         return stage
-
-
-def _accessors(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    def getter(self: Params) -> Any:
-        return self.getOrDefault(name)
-
-    def setter(self: Params, value: Any) -> Params:
-        return self._set(**{name: value})
-
-    return getter, setter
 
 
 def _converted(declared: Field[Any], value: Any) -> Any:

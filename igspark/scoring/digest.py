@@ -19,7 +19,8 @@ from igspark.scoring.subject import Kinds
 
 SHOWN_VALUES = 1000
 DRIVER_CELLS = 1 << 21
-CROWDED = (1 / 256, 1 / 32)  # the share of rows at which a bucket is split, and split again
+# The share of rows at which a bucket is split, in each round. Few columns need a second.
+CROWDED = (1 / 256, *[1 / 32] * 4)
 
 # What binning knows about a numeric table that its sums no longer show.
 FACT = np.dtype([("numeric", "?"), ("scattered", "?"), ("distinct", "i8"), ("middle", "i8", 2)])

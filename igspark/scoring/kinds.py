@@ -51,7 +51,11 @@ def numeric_features(counts: Tally, kinds: Kinds, binning: Binning, amounts: Arr
     if len(doubtful):
         as_codes = pooled.where(np.isin(pooled.levels["feature"], doubtful))
         as_bins = binned(as_codes, binning, None if amounts is None else amounts.sum(axis=0)[None])
-        numeric[doubtful] = ~_acts_as_code(as_codes, as_bins)
+        # With enough rows MDL fences in the strongest codes one by one, and loses the rest.
+        is_code = _outdoes(as_codes, as_bins, 2) | (
+            _outdoes(as_codes, as_bins, 1.1) & _is_scattered(as_codes)
+        )
+        numeric[doubtful] = ~is_code
     return np.array([*np.flatnonzero(numeric), *kinds.numeric], np.int64)
 
 
@@ -70,17 +74,20 @@ def scattered_features(numbers: Tally, kinds: Kinds) -> Array:
     suspects = np.flatnonzero(even & (values > MANY_VALUES))
     if not len(suspects):
         return suspects
-    known = known.where(np.isin(feature, suspects))
-    starts = run_starts(known.levels["feature"], np.arange(len(known.levels)) // NEIGHBOURS)
-    keys: Array = suspects[_acts_as_code(known, _grouped(known, starts))]
-    return keys
+    return suspects[_is_scattered(known.where(np.isin(feature, suspects)))]
 
 
-def _acts_as_code(as_codes: Tally, as_bins: Tally) -> Array:
-    """Per table: gain over twice chance's, and adjusted gain over twice the binned one."""
+def _is_scattered(numbers: Tally) -> Array:
+    """Per table: whether most of the gain is lost when values are joined with their neighbours."""
+    feature = numbers.levels["feature"][~numbers.levels["missing"]]
+    place = np.arange(len(feature)) - np.searchsorted(feature, feature)
+    return _outdoes(numbers, _grouped(numbers, place % NEIGHBOURS == 0), 2)
+
+
+def _outdoes(as_codes: Tally, as_bins: Tally, times: float) -> Array:
+    """Per table: gain over twice chance's, and adjusted gain over `times` the binned one."""
     codes, bins = (measure(summarize(tally.tables()[0])) for tally in (as_codes, as_bins))
-    acts: Array = (codes["surviving"] > 0.5) & (codes["adjusted_gain"] > 2 * bins["adjusted_gain"])
-    return acts
+    return (codes["surviving"] > 0.5) & (codes["adjusted_gain"] > times * bins["adjusted_gain"])
 
 
 def _pooled(merged: Tally) -> Tally:

@@ -1,0 +1,65 @@
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from pyspark.sql import SparkSession
+
+from igspark.cli import main
+from tests.support import Run, postgres_jar, setting
+
+os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+os.environ["PYSPARK_PYTHON"] = sys.executable
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """The one session that all tests share. Its driver has Spark's default 1 GB."""
+    home = tmp_path_factory.mktemp("spark")
+    settings = {
+        "spark.master": "local[2]",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "OFF",
+        "spark.sql.shuffle.partitions": "4",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.warehouse.dir": str(home / "warehouse"),
+        "spark.driver.extraClassPath": postgres_jar() or "",
+    }
+    session = SparkSession.builder.config(map=settings).getOrCreate()
+    yield session
+    session.stop()
+
+
+@pytest.fixture
+def in_tasks(spark):
+    """Count in Spark's tasks however small the table is."""
+    with setting(spark, "spark.igspark.driverRows", "0"):
+        yield
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """Loads a reference dataset's path and expected values by name."""
+    folder = os.environ.get("IGSPARK_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("IGSPARK_REFERENCE_DATA is not set")
+
+    def load(name, answers=None):
+        expected = json.loads(Path(folder, f"{answers or name}.json").read_text())
+        return str(Path(folder, f"{name}.csv")), expected
+
+    return load
+
+
+@pytest.fixture
+def cli(spark, capsys):
+    """Runs the command in this process, on the shared session."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return Run(status, *capsys.readouterr())
+
+    return run

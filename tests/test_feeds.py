@@ -1,0 +1,470 @@
+"""Both feeds must give the counts that Spark's own groupBy gives."""
+
+import shutil
+from datetime import date, datetime
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from chispa import assert_df_equality
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from pyspark.sql import functions as F
+
+import igspark
+from tests.support import (
+    assert_same_scores,
+    by_feature,
+    customers,
+    gain_of,
+    jobs_of,
+    needs_spark_4,
+    setting,
+    stored,
+)
+
+POOLS = {
+    pa.string(): ["", "a", "A", "a ", "中", "null"],
+    pa.bool_(): [True, False],
+    pa.int8(): [-128, 0, 127],
+    pa.int32(): [3, 4, 70_000, -(2**31)],
+    pa.int64(): [2**53, 2**53 + 1, -(2**63), 2**63 - 1],
+    pa.float32(): [0.1, -0.0, 0.0, float("inf")],
+    pa.float64(): [0.1, -0.0, 0.0, float("nan"), float("-inf"), 1e300],
+    pa.decimal128(9, 2): [Decimal("1.50"), Decimal("-0.01")],
+    pa.decimal128(38, 0): [Decimal(10**30), Decimal(10**30 + 1), Decimal(-(10**30) - 1)],
+    pa.date32(): [date(2024, 2, 29), date(1969, 12, 31)],
+    pa.timestamp("us", "UTC"): [datetime(2024, 1, 1, 0, 0, 0, 1), datetime(1950, 6, 1)],
+}
+
+
+def assert_sparks_own(df, label="y", feed=None):
+    """igspark's stored counts, read back as each column's type, equal a plain groupBy."""
+    features = [name for name in df.columns if name != label]
+    counts = igspark.count(df, label).to_spark().where("feature IS NOT NULL")
+    assert feed in (None, igspark.score(df, label).feed if feed else None)
+
+    def canonical(column, name):
+        kind = df.schema[name].dataType
+        if kind.typeName() in ("float", "double"):
+            return (F.nanvl(column.cast("double"), F.lit(None)) + 0.0).cast("string")
+        return column.cast(kind).cast("string")
+
+    def cells(rows, value, name, of_class, amount):
+        keys = (
+            F.lit(name).alias("feature"),
+            canonical(value, name).alias("value"),
+            canonical(of_class, label).alias("class"),
+        )
+        return rows.select(*keys, amount.alias("rows")).where("class IS NOT NULL")
+
+    def summed(frames):
+        whole = frames[0]
+        for frame in frames[1:]:
+            whole = whole.union(frame)
+        return whole.groupBy("feature", "value", "class").agg(F.sum("rows").alias("rows"))
+
+    expected = summed([cells(df, df[f"`{name}`"], name, df[label], F.lit(1)) for name in features])
+    actual = summed(
+        [
+            cells(
+                counts.where(F.col("feature") == name),
+                F.col("value"),
+                name,
+                F.col("class"),
+                F.col("rows"),
+            )
+            for name in features
+        ]
+    )
+    assert_df_equality(
+        actual, expected, ignore_row_order=True, ignore_nullable=True, ignore_metadata=True
+    )
+
+
+@st.composite
+def tables(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 10**6)))
+    rows, kinds = draw(st.integers(1, 400)), st.sampled_from(list(POOLS))
+    types = [draw(kinds), *[draw(kinds)] * draw(st.sampled_from([1, 4])), draw(kinds)]
+    columns = [
+        pa.array(POOLS[kind], kind).take(
+            pa.array(
+                rng.integers(len(POOLS[kind]), size=rows),
+                mask=rng.random(rows) < draw(st.sampled_from([0, 0.3, 0, 1])),
+            )
+        )
+        for kind in types
+    ]
+    return pa.table(columns, ["y", *(f"x{i}" for i in range(1, len(types)))])
+
+
+@settings(
+    max_examples=10,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(
+    table=tables(),
+    files=st.integers(1, 3),
+    group_rows=st.integers(7, 300),
+    dictionary=st.booleans(),
+    ansi=st.booleans(),
+)
+def test_any_types_nulls_and_layout(
+    spark, in_tasks, tmp_path_factory, table, files, group_rows, dictionary, ansi
+):
+    folder = tmp_path_factory.mktemp("table")
+    for number, rows in enumerate(np.array_split(np.arange(len(table)), files)):
+        pq.write_table(
+            table.take(rows),
+            folder / f"{number}.parquet",
+            row_group_size=group_rows,
+            use_dictionary=dictionary,
+        )
+    df = spark.read.parquet(str(folder))
+    with setting(spark, "spark.sql.ansi.enabled", ansi):
+        for own in (df, df.repartition(3), df.sample(0.7, seed=1)):
+            assert_sparks_own(own)
+
+
+def test_every_type_at_once(spark, tmp_path):
+    rng = np.random.default_rng(0)
+    columns = {
+        f"x{i}": pa.array([*pool, None], kind).take(rng.integers(len(pool) + 1, size=300))
+        for i, (kind, pool) in enumerate(POOLS.items())
+    }
+    df = stored(spark, tmp_path / "t", columns | {"y": rng.integers(0, 3, 300)})
+    assert_sparks_own(df, feed="parquet")
+    assert_sparks_own(df.coalesce(1), feed="dataframe")
+
+
+@pytest.fixture(scope="module")
+def table(spark, tmp_path_factory):
+    rng, path = np.random.default_rng(1), str(tmp_path_factory.mktemp("feeds") / "a b%20é")
+    columns = {name: rng.integers(0, 4, 900) for name in ("a", "b", "c", "d", "p")}
+    df = stored(
+        spark,
+        path + ".parquet",
+        columns | {"s": rng.choice(["u", "v"], 900), "y": rng.integers(0, 2, 900)},
+    )
+    df.write.partitionBy("p").option("parquet.block.size", 512).parquet(path)
+    return spark.read.parquet(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "feed"),
+    [
+        (lambda df: df, "parquet"),
+        (lambda df: df.select("y", "s", "p"), "parquet"),
+        (lambda df: df.toDF("b", "a", *df.columns[2:]), "parquet"),
+        (lambda df: df.withColumn("twin", F.col("a")), "parquet"),
+        (lambda df: df.where("p > 1"), "parquet"),
+        (lambda df: df.where("a > 1 OR p = 0"), "parquet"),
+        (lambda df: df.where(F.rand(3) < 0.5), "parquet"),
+        (lambda df: df.sample(True, 1.0, seed=2), "parquet"),
+        (lambda df: df.withColumn("y", F.expr("IF(a = 0, NULL, a + y > 2)")), "parquet"),
+        (lambda df: df.withColumn("a", F.col("a") % 2).where("a = 1"), "parquet"),
+        (lambda df: df.orderBy(*df.columns).limit(100), "dataframe"),
+        (lambda df: df.union(df.where("a = 1")), "dataframe"),
+        (lambda df: df.join(df.groupBy("a").count(), "a"), "dataframe"),
+        (lambda df: df.distinct(), "dataframe"),
+    ],
+)
+def test_plans(table, in_tasks, change, feed):
+    assert_sparks_own(change(table), feed=feed)
+
+
+def test_cached_and_views(spark, table, in_tasks):
+    table.where("a > 0").createOrReplaceTempView("some_rows")
+    assert_sparks_own(spark.sql("SELECT * FROM some_rows"))
+    part = table.select("a", "b", "y")
+    assert igspark.score(part, "y").feed == "parquet"
+    assert igspark.score(part.cache(), "y").feed == "dataframe"
+    part.unpersist()
+
+
+def test_large_row_groups_are_divided_by_window_and_column(spark, tmp_path):
+    rng, rows = np.random.default_rng(2), 2_300_000
+    columns = {
+        "a": rng.integers(0, 9, rows),
+        "b": rng.integers(0, 3, rows),
+        "n": np.arange(rows) // 500_000,
+    }
+    columns |= {
+        "s": pa.array(["u", "v", None]).take(rng.integers(0, 3, rows)),
+        "y": rng.integers(0, 2, rows),
+    }
+    df = stored(spark, tmp_path / "t", columns, row_group_size=rows)
+    assert_sparks_own(df, feed="parquet")
+    assert_sparks_own(df.where("n IN (0, 4) AND a > 2"), feed="parquet")
+
+
+def write(folder, name, **columns):
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(columns), folder / name)
+
+
+def test_only_the_files_that_spark_lists(spark, tmp_path):
+    write(tmp_path, "a.parquet", x=[1, 2], y=[0, 1])
+    for name in ("_b.parquet", ".c.parquet", "d.parquet._COPYING_", "sub/e.parquet"):
+        write(tmp_path, name, x=[3, 3], y=[0, 0])
+    (tmp_path / "zero.parquet").touch()
+    df = spark.read.parquet(str(tmp_path))
+    write(tmp_path, "later.parquet", x=[4], y=[0])
+    assert_sparks_own(df, feed="parquet")
+
+
+def test_streaming_sink_orphans(spark, tmp_path):
+    write(tmp_path, "in/a.parquet", x=[1, 2], y=[0, 1])
+    stream = spark.readStream.schema("x long, y long").parquet(str(tmp_path / "in")).writeStream
+    stream.trigger(availableNow=True).start(
+        str(tmp_path / "out"), checkpointLocation=str(tmp_path / "at")
+    ).awaitTermination()
+    write(tmp_path, "out/orphan.parquet", x=[3], y=[0])
+    assert_sparks_own(spark.read.parquet(str(tmp_path / "out")), feed="parquet")
+
+
+def test_delta_is_refused(spark, tmp_path):
+    write(tmp_path, "p=1/a.parquet", x=[1, 2], y=[0, 1])
+    (tmp_path / "_delta_log").mkdir()
+    for path in (tmp_path, tmp_path / "p=1"):
+        with pytest.raises(igspark.IgsparkError, match="Delta"):
+            igspark.read(spark, path)
+        with pytest.raises(igspark.IgsparkError, match="Delta"):
+            igspark.score(spark.read.parquet(str(path)).distinct(), "y")
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ["p=a%2Fb", "p=__HIVE_DEFAULT_PARTITION__", "p=中 文"],
+        ["p=007", "p=7", "p=8", "p=__HIVE_DEFAULT_PARTITION__"],
+        ["p=1.50", "p=1.5", "p=2"],
+        ["p=2024-01-01", "p=1500-01-02"],
+        ["p=2024-01-01 10%3A00%3A00", "p=2024-01-01 11%3A00%3A00"],
+        ["p=123456789012345678901", "p=123456789012345678902"],
+        ["_p=1", "_p=2"],
+    ],
+)
+def test_partition_values(spark, tmp_path, folders):
+    for folder in folders:
+        write(tmp_path, f"{folder}/a.parquet", x=[1, 2], y=[0, 1])
+    df = spark.read.parquet(str(tmp_path))
+    assert_sparks_own(df, feed="parquet")
+    assert_sparks_own(df.where("x = 1 OR y = 1"), feed="parquet")
+
+
+def test_the_folder_outweighs_a_column_of_its_name(spark, tmp_path):
+    write(tmp_path, "p=1/a.parquet", p=[5, 6], y=[0, 1])
+    assert_sparks_own(spark.read.parquet(str(tmp_path)), feed="parquet")
+
+
+def test_catalog_partitions_defaults_and_padding(spark, tmp_path):
+    spark.sql(
+        f"CREATE TABLE traps (x INT, c CHAR(3), z INT, y INT, p INT) USING parquet PARTITIONED BY (p) LOCATION '{tmp_path}/t'"
+    )
+    for folder in ("elsewhere", "t/p=7"):
+        write(
+            tmp_path,
+            f"{folder}/a.parquet",
+            x=pa.array([1, 2], pa.int32()),
+            c=["a", "a  "],
+            y=pa.array([0, 1], pa.int32()),
+        )
+    spark.sql(f"ALTER TABLE traps ADD PARTITION (p = 1) LOCATION '{tmp_path}/elsewhere'")
+    spark.sql("INSERT INTO traps VALUES (3, 'b', 1, 1, 2)")
+    assert_sparks_own(spark.table("traps"), feed="parquet")
+    assert_sparks_own(spark.table("traps").where("p = 1"), feed="parquet")
+    spark.sql("ALTER TABLE traps ADD COLUMN added INT DEFAULT 42")
+    assert_sparks_own(spark.table("traps"), feed="dataframe")
+    spark.sql("DROP TABLE traps")
+
+
+def test_names_are_resolved_in_each_file(spark, tmp_path):
+    write(tmp_path, "a.parquet", x=[1, 2], z=["u", "v"], y=[0, 1])
+    write(tmp_path, "b.parquet", Y=[0, 1], X=[2, 2])
+    write(tmp_path, "c.parquet", z=["u", "w"], y=[1, 1], x=[5, None])
+    assert_sparks_own(
+        spark.read.schema("x long, z string, y long").parquet(str(tmp_path)), feed="parquet"
+    )
+
+
+def test_a_dotted_name_is_not_a_struct_field(spark, tmp_path):
+    df = stored(spark, tmp_path / "t", {"a": [{"b": 1}, {"b": 1}], "a.b": [1, 2], "y": [0, 1]})
+    assert_sparks_own(df.drop("a"), feed="parquet")
+    with pytest.raises(igspark.IgsparkError, match="names 2 columns"):
+        igspark.score(df, "y")
+
+
+@needs_spark_4
+def test_widened_types(spark, tmp_path):
+    write(
+        tmp_path,
+        "a.parquet",
+        i=pa.array([1, 2], pa.int32()),
+        f=pa.array([0.1, 1], pa.float32()),
+        s=[b"u", b"v"],
+        y=[0, 1],
+    )
+    write(tmp_path, "b.parquet", i=[1, 2**40], f=[0.1, 1], s=["u", "w"], y=[0, 1])
+    assert_sparks_own(
+        spark.read.schema("i long, f double, s string, y long").parquet(str(tmp_path)),
+        feed="parquet",
+    )
+    assert_sparks_own(
+        spark.read.schema("i double, y long").parquet(str(tmp_path / "a.parquet")), feed="dataframe"
+    )
+
+
+def test_field_ids(spark, tmp_path):
+    def named(*ids):
+        return [
+            F.col(name).alias(name, metadata={"parquet.field.id": i})
+            for name, i in zip("aby", ids, strict=True)
+        ]
+
+    df = spark.createDataFrame([(1, 7, 0), (2, 7, 1)], "a long, b long, y long")
+    df.select(named(1, 2, 3)).write.parquet(str(tmp_path / "t"))
+    with setting(spark, "spark.sql.parquet.fieldId.read.enabled", "true"):
+        assert_sparks_own(
+            spark.read.schema(df.select(named(2, 1, 3)).schema).parquet(str(tmp_path / "t")),
+            feed="dataframe",
+        )
+
+
+@pytest.mark.parametrize(("mode", "feed"), [("CORRECTED", "parquet"), ("LEGACY", "dataframe")])
+def test_int96_and_calendars(spark, tmp_path, mode, feed):
+    df = spark.sql(
+        "SELECT timestamp(t) t, date(t) d, y FROM VALUES ('9999-12-31', 0), ('1000-01-01', 1), ('2020-01-01', 1) AS (t, y)"
+    )
+    with (
+        setting(spark, "spark.sql.parquet.datetimeRebaseModeInWrite", mode),
+        setting(spark, "spark.sql.parquet.int96RebaseModeInWrite", mode),
+    ):
+        df.write.parquet(str(tmp_path / "t"))
+    assert_sparks_own(spark.read.parquet(str(tmp_path / "t")), feed=feed)
+
+
+@pytest.mark.parametrize("legacy", ["true", "false"])
+def test_decimal_encodings(spark, tmp_path, legacy):
+    columns = ", ".join(
+        f"CAST(id - 1.25 AS DECIMAL({digits}, 2)) d{digits}" for digits in (5, 15, 30)
+    )
+    with setting(spark, "spark.sql.parquet.writeLegacyFormat", legacy):
+        spark.sql(f"SELECT {columns}, id % 2 y FROM range(4)").write.parquet(str(tmp_path / "t"))
+    assert_sparks_own(spark.read.parquet(str(tmp_path / "t")), feed="parquet")
+
+
+def test_types_that_arrow_writers_store(spark, tmp_path):
+    columns = {f"u{bits}": pa.array([1, 2**bits - 1], f"uint{bits}") for bits in (8, 16, 32, 64)}
+    columns |= {
+        "d": pa.array(["u", "v"]).dictionary_encode(),
+        "l": pa.array(["u", "v"], pa.large_string()),
+    }
+    columns |= {"ms": pa.array([1, 2], pa.timestamp("ms")), "y": [0, 1]}
+    assert_sparks_own(stored(spark, tmp_path / "a", columns), feed="parquet")
+    assert_sparks_own(
+        stored(spark, tmp_path / "b", {"t": pa.array([1, 2], pa.duration("s")), "y": [0, 1]}),
+        feed="dataframe",
+    )
+
+
+def test_nanoseconds_fail_as_in_spark(spark, tmp_path):
+    write(tmp_path, "a.parquet", t=pa.array([1000, 1001], pa.timestamp("ns")), y=[0, 1])
+    df = spark.read.schema("t long, y long").parquet(str(tmp_path))
+    assert_sparks_own(df, feed="dataframe")
+
+
+def test_invalid_utf8_values_stay_apart(spark, tmp_path):
+    df = stored(
+        spark,
+        tmp_path / "t",
+        {"x": pa.array([b"\xff", b"\xfe"] * 2).view(pa.string()), "y": [0, 1] * 2},
+    )
+    for own in (df, df.coalesce(1)):
+        assert list(igspark.score(own, "y").table("x").index) == ["\\xfe", "\\xff"]
+
+
+@needs_spark_4
+@pytest.mark.parametrize("collation", ["UTF8_LCASE", "UNICODE_CI"])
+def test_collations(spark, tmp_path, collation):
+    write(tmp_path, "a.parquet", x=["a", "A", "b", "B"], z=[1] * 4, y=[0, 1, 0, 1])
+    df = spark.read.schema(f"x string collate {collation}, z long, y long").parquet(str(tmp_path))
+    assert (
+        by_feature(igspark.score(df, "y")).loc["x", "levels"]
+        == df.groupBy("x").count().count()
+        == 2
+    )
+
+
+def test_storage_that_pyarrow_does_not_know(spark, tmp_path):
+    write(tmp_path, "a.parquet", x=[1, 2], y=[0, 1])
+    with setting(spark, "fs.viewfs.mounttable.feeds.link./data", f"file://{tmp_path}"):
+        assert_sparks_own(igspark.read(spark, "viewfs://feeds/data"), feed="dataframe")
+
+
+def test_deleted_files_fail_as_in_spark(spark, tmp_path):
+    write(tmp_path, "t/a.parquet", x=[1, 2], y=[0, 1])
+    df = spark.read.parquet(str(tmp_path / "t"))
+    shutil.rmtree(tmp_path / "t")
+    with pytest.raises(Exception, match="does not exist"):
+        igspark.score(df, "y")
+
+
+@pytest.mark.parametrize("change", [lambda df: df, lambda df: df.coalesce(2)])
+def test_jobs_do_not_grow_with_features(spark, tmp_path, in_tasks, change):
+    rng = np.random.default_rng(0)
+    df = stored(spark, tmp_path / "t", {f"x{i}": rng.integers(0, 3, 500) for i in range(501)})
+    few, many = (change(df.select(df.columns[: features + 1])) for features in (5, 500))
+    assert (
+        jobs_of(spark, lambda: igspark.score(few, "x0"))
+        == jobs_of(spark, lambda: igspark.score(many, "x0"))
+        > 0
+    )
+
+
+def test_driver_and_tasks_agree(spark, tmp_path):
+    df = stored(spark, tmp_path / "t", customers(3000))
+    assert jobs_of(spark, lambda: igspark.score(df, "churned")) == 0
+    on_driver = igspark.score(df, "churned", segment_by="country")
+    with setting(spark, "spark.igspark.driverRows", "0"):
+        assert_same_scores(
+            igspark.score(df, "churned", segment_by="country"), on_driver, ("country", "feature")
+        )
+
+
+@pytest.mark.parametrize("missing", ["value", "merge"])
+def test_values_spread_over_many_shares(spark, tmp_path, missing):
+    rng, rows = np.random.default_rng(3), 60_000
+    code = rng.zipf(1.2, rows) % 9000
+    columns = {
+        "x": pa.array(code.astype(str), mask=rng.random(rows) < 0.2),
+        "y": (code + (rng.random(rows) < 0.2)) % 3,
+    }
+    df = stored(spark, tmp_path / "t", columns)
+    with setting(spark, "spark.igspark.driverRows", str(rows)):
+        whole = igspark.score(df, "y", missing=missing)
+    with setting(spark, "spark.sql.adaptive.enabled", "false"):
+        divided = igspark.score(df, "y", missing=missing)
+    assert_same_scores(divided, whole)
+    assert divided.table("x").head(20).equals(whole.table("x").head(20))
+    assert len(divided.table("x")) == 1002 and divided.table("x").to_numpy().sum() == rows
+    if missing == "value":
+        assert divided.to_pandas()["info_gain"][0] == pytest.approx(
+            gain_of(columns["x"].to_pylist(), columns["y"]), abs=1e-9
+        )
+
+
+@pytest.mark.slow
+def test_ten_million_distinct_strings_on_a_default_driver(spark):
+    df = spark.range(12_000_000).selectExpr(
+        "concat('user-', id % 10000000) AS id", "id >= 11000000 AS y"
+    )
+    row = igspark.score(df, "y").to_pandas().iloc[0]
+    assert (row["levels"], row["flags"]) == (10_000_000, ["identifier"])
+    assert row["conditional_entropy"] == pytest.approx(2 / 12, abs=1e-9)  # a million split pairs
