@@ -1,0 +1,31 @@
+"""Run every benchmark, or those named. With --alone, time igspark and skip the peers."""
+
+import sys
+import warnings
+from functools import partial
+
+from benchmarks import commands, scaling, scoring, stages
+
+PARQUET = (
+    *("mixed", "ints", "wide", "40M rows", "5,000 columns", "5,000 files", "one row group", "zstd"),
+    *("no dictionary", "half null", "500 classes", "three IDs"),
+)
+DATAFRAMES = ("mixed, not a scan", "ints, not a scan", "wide, not a scan", "ORC", "cached", "join")
+OTHERS = (
+    *(scoring.recipes, scoring.doubles, scoring.picked_rows, scoring.tiny),
+    *(stages.selector, stages.hashed_terms, stages.mrmr, stages.tree, stages.tree_accuracy),
+    *(commands.daily_job, commands.cold, scaling.scaling),
+)
+BENCHMARKS = {
+    **{name: partial(scoring.parquet, name) for name in PARQUET},
+    **{name: partial(scoring.dataframe, name) for name in DATAFRAMES},
+    **{own.__name__: own for own in OTHERS},
+}
+
+names = [name for name in sys.argv[1:] if name != "--alone"] or list(BENCHMARKS)
+if unknown := set(names) - set(BENCHMARKS):
+    sys.exit(f"No benchmark {unknown}. Choose from {list(BENCHMARKS)}.")
+warnings.simplefilter("ignore")
+print("| case | igspark | peers (their time ÷ ours) |\n|---|---|---|")
+for name in names:
+    BENCHMARKS[name]()

@@ -1,0 +1,62 @@
+"""Timing, checking and printing."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+PATIENCE = 4  # seconds of repeats for each contender, after which the best time stands
+
+
+def session(master: str = "local[*]") -> SparkSession:
+    os.environ["SPARK_LOCAL_IP"], os.environ["PYSPARK_PYTHON"] = "127.0.0.1", sys.executable
+    settings = {
+        "spark.master": master,
+        "spark.driver.memory": "10g",
+        "spark.sql.shuffle.partitions": str(2 * os.cpu_count()),
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "ERROR",
+    }
+    return SparkSession.builder.config(map=settings).getOrCreate()
+
+
+def timed(action: Callable[[], Any], at_least: int = 1) -> tuple[float, Any]:
+    """The best time, and the answer."""
+    times: list[float] = []
+    while len(times) < at_least or (sum(times) < PATIENCE + times[0] / 2 and len(times) < 15):
+        start = time.perf_counter()
+        answer = action()
+        times.append(time.perf_counter() - start)
+    return min(times), answer
+
+
+def compare(
+    name: str,
+    ours: Callable[[], Any],
+    peers: Mapping[str, Callable[[], Any]],
+    agree: Callable[[Any, Any], bool] | None = None,
+) -> None:
+    """Print one row. A peer's name says what it is; one that returns None has no answer to check."""
+    seconds, expected = timed(ours, at_least=2)
+    cells = []
+    for peer, action in peers.items() if "--alone" not in sys.argv else ():
+        theirs, answer = timed(action)
+        if answer is not None and not (agree or same_gains)(expected, answer):
+            raise AssertionError(f"{peer} and igspark disagree on {name}")
+        cells.append(f"{peer} {theirs:.3g} s (**{theirs / seconds:.1f}×**)")
+    print(f"| {name} | {seconds:.3g} s | {'; '.join(cells)} |", flush=True)
+
+
+def same_gains(
+    ours: Mapping[str, float], theirs: Mapping[str, float], within: float = 1e-9
+) -> bool:
+    return ours.keys() == theirs.keys() and all(abs(ours[n] - theirs[n]) <= within for n in ours)
+
+
+def gains(scores: Any) -> dict[str, float]:
+    rows = scores.to_pandas()
+    return dict(zip(rows["feature"], rows["info_gain"], strict=True))

@@ -1,0 +1,105 @@
+"""`igspark.score` on Parquet of many shapes, and on other DataFrames."""
+
+from functools import partial
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+import igspark
+from benchmarks import peers
+from benchmarks.harness import compare, gains, same_gains, session
+from benchmarks.tables import SHAPES, path_of
+
+
+def score(df: DataFrame, **options: object) -> peers.Gains:
+    return gains(igspark.score(df, "y", **options))
+
+
+def parquet(name: str) -> None:
+    shape, path = SHAPES[name], path_of(name)
+    df = session().read.parquet(path)
+    # Where opening the files costs more than counting them, every peer reads them just once.
+    at_once = shape.files > 1000 or shape.columns > 1000
+    recipe = partial(peers.spark_groups, df, 1 if shape.classes > 2 else 3, ids=shape.ids)
+    contenders = {
+        "Spark": partial(peers.spark_explode, df) if at_once else recipe,
+        "Polars": partial(peers.polars, path, at_once=at_once),
+        "DuckDB": partial(peers.duckdb, path, at_once),
+    }
+    compare(name, partial(score, df), contenders)
+
+
+def recipes() -> None:
+    """Shows which Spark recipe is the one to beat."""
+    df = session().read.parquet(path_of("mixed"))
+    contenders = {
+        "loop": partial(peers.spark_loop, df),
+        "posexplode": partial(peers.spark_explode, df),
+    }
+    contenders |= {
+        f"{width} columns a query": partial(peers.spark_groups, df, width) for width in (1, 2, 3, 4)
+    }
+    compare("Spark recipes on mixed", partial(score, df), contenders)
+
+
+def doubles() -> None:
+    path = path_of("doubles")
+    df = session().read.parquet(path)
+    contenders = {
+        "QuantileDiscretizer": partial(peers.spark_quantiles, df),
+        "Polars": partial(peers.polars, path, quantiles=True),
+    }
+    compare(
+        "doubles",
+        partial(score, df, binning="quantile"),
+        contenders,
+        partial(same_gains, within=2e-3),
+    )
+    compare("doubles, MDL", partial(score, df), {})
+
+
+def picked_rows() -> None:
+    df = session().read.parquet(path_of("mixed"))
+    for name, own in {
+        "filter": df.where("x7 > 9"),
+        "computed label": df.withColumn("y", F.expr("y = 1 AND x1 = 0")),
+    }.items():
+        compare(name, partial(score, own), {"Spark": partial(peers.spark_groups, own)})
+
+
+def dataframe(name: str) -> None:
+    spark = session()
+    df = spark.read.parquet(
+        path_of(name.removesuffix(", not a scan") if "scan" in name else "mixed")
+    )
+    if name == "ORC":
+        df = spark.read.orc(path_of("orc"))
+    elif name == "join":
+        df = df.join(
+            F.broadcast(spark.range(30).selectExpr("int(id) AS x7", "id % 3 AS region")), "x7"
+        )
+    elif name == "cached":
+        df.cache().count()
+    else:
+        df = df.coalesce(df.rdd.getNumPartitions())
+    contenders = {
+        "Spark": partial(peers.spark_explode if len(df.columns) > 1000 else peers.spark_groups, df)
+    }
+    if "scan" in name and len(df.columns) < 1000:
+        contenders["loop"] = partial(peers.spark_loop, df)
+    contenders["scan alone"] = partial(df.write.save, format="noop", mode="overwrite")
+    compare(name, partial(score, df), contenders)
+    df.unpersist()
+
+
+def tiny() -> None:
+    df = session().read.parquet(path_of("15 rows"))
+    for name, own in {
+        "15 rows of Parquet": df,
+        "15 rows in memory": session().createDataFrame(df.toArrow()),
+    }.items():
+        compare(
+            name,
+            partial(score, own),
+            {"one groupBy": lambda own=own: own.groupBy("x0", "y").count().collect() and None},
+        )
