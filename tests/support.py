@@ -1,10 +1,12 @@
 """Helpers for the tests, and plain calculations that serve as independent answers."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
@@ -156,3 +158,30 @@ def write_day(folder, day, rows=3000, seed=None, **changes):
         pa.table({name: own for name, own in columns.items() if own is not None}),
         partition / "part-0.parquet",
     )
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (met := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return met
+
+
+@contextmanager
+def running(command, log, **options):
+    """A server or job in a process group of its own, which is killed on leaving."""
+    with open(log, "w") as output:
+        process = subprocess.Popen(
+            [*map(str, command)],
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            **options,
+        )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()

@@ -1,8 +1,7 @@
-from datetime import date, datetime, timedelta, timezone
+from datetime import date, datetime, timezone
 from decimal import Decimal
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pytest
 from pyspark.sql import functions as F
@@ -13,7 +12,6 @@ from tests.support import (
     by_feature,
     customers,
     gain_of,
-    jobs_of,
     mdl_gain,
     stored,
 )

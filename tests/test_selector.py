@@ -51,7 +51,7 @@ def test_output_vector(spark):
     ]
     typed = lambda own: spark.createDataFrame(own, "s string, x double, d string, y int").select(
         F.struct("s", F.lit(1).alias("other")).alias("in"), "x", F.to_date("d").alias("d"), "y"
-    )  # noqa: E731
+    )
     names = ["in.s", "x", "d"]
     model = InfoGainSelector(
         inputCols=[*names, "in.other"], labelCol="y", keep=names, outputCol="v"

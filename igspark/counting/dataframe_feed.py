@@ -9,13 +9,14 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
 from igspark.counting.columns import Column, project
 from igspark.counting.request import BATCH_CELLS, VECTOR, Batch, Request
 from igspark.counting.values import TEXT, flatten
 
-BATCH_BYTES = 8 * BATCH_CELLS
+BATCH_BYTES = 4 * BATCH_CELLS
 BATCH_ROWS = 1 << 20
 PACK_FROM = 4
 VECTOR_FIELDS = ("size", "indices", "values")
@@ -80,7 +81,8 @@ class DataFrameFeed:
                 own[place].slice(slot * rows, rows) for own, rows in zip(held, sizes, strict=True)
             ]
             if len({chunk.type for chunk in chunks}) > 1:
-                chunks = [chunk.cast(TEXT) for chunk in chunks]
+                common = pa.int64() if pa.types.is_integer(chunks[0].type) else TEXT
+                chunks = [chunk.cast(common) for chunk in chunks]
             return flatten(pa.chunked_array(chunks))
 
         def column(number: int) -> pa.Array:
@@ -97,8 +99,13 @@ def _column_major_order(rows: int, columns: int) -> pa.Array:
 
 
 def _shrunk(cells: pa.Array, rows: int) -> pa.Array:
-    """Strings as codes, which are cheaper to reorder, unless an ID would bloat their dictionary."""
+    """Cells in as few bytes as will hold them, which makes them cheaper to reorder and keep."""
+    if pa.types.is_integer(cells.type):
+        extremes = [own or 0 for own in pc.min_max(cells).as_py().values()]
+        narrow = np.min_scalar_type(min(extremes[0], -1 - extremes[1], -1))
+        return cells.cast(pa.from_numpy_dtype(narrow), safe=False)
     if cells.type not in (pa.string(), pa.large_string()):
         return cells
-    sample = cells.slice(0, len(cells) // 8)
-    return cells if len(sample.unique()) > rows // 10 else cells.dictionary_encode()
+    # An ID would bloat the dictionary that all the pack's columns share.
+    is_varied = len(cells.slice(0, len(cells) // 8).unique()) > rows // 10
+    return cells if is_varied else cells.dictionary_encode()

@@ -24,6 +24,7 @@ cloudpickle.register_pickle_by_value(igspark)
 
 BLOCKS = "shard int, block binary"
 MAX_SHARDS = 4096
+SHARE_CELLS = 1 << 18  # few enough for a hash table of them to stay in the cache
 Block = tuple[int, bytes]
 Blocks = DataFrame | list[Block]  # a list when the driver counted the rows itself
 
@@ -42,7 +43,7 @@ class Share(NamedTuple):
 
 
 def shards_for(size_in_bytes: int | None) -> int:
-    return 256 if size_in_bytes is None else min(MAX_SHARDS, max(16, size_in_bytes >> 25))
+    return 256 if size_in_bytes is None else min(MAX_SHARDS, max(32, size_in_bytes >> 24))
 
 
 def to_blocks(
@@ -137,7 +138,7 @@ def _shares(blocks: Iterable[Block], all_shards: int, compact: bool) -> Iterator
                 budget = max(budget, 2 * cells)
         totals = totals if shards else own_totals
         shards.append(shard)
-        if cells > TASK_CELLS:
+        if cells > SHARE_CELLS:
             yield Share(Tally.join(parts), totals, shards, all_shards)
             parts, shards, cells = [], [], 0
     if shards:

@@ -27,8 +27,8 @@ def positions(keys: Array, zone: Array | int) -> Array:
     return float_keys(np.where(zone == FIRST_ZONE, keys.astype(float), offsets.astype(float)))
 
 
-def sorted_order(group: Array, keys: Array) -> Array:
-    by_key = np.argsort(keys, kind="stable")
+def sorted_order(group: Array, keys: Array, stable: bool = False) -> Array:
+    by_key = np.argsort(keys, kind="stable" if stable else None)
     return by_key[stable_order(group[by_key])]
 
 

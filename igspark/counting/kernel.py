@@ -24,7 +24,7 @@ from igspark.measures.sums import CELL
 
 UNLIMITED = 2**31 - 1
 SAMPLE = 3 * ROOM  # values per histogram from which its shift is first estimated
-SHARED_CELLS = 1 << 13  # columns share one bincount while its table stays in the nearest cache
+SHARED_CELLS = 1 << 15  # columns share one bincount while its table stays in the cache
 
 
 def level_layout(request: Request, feature: int) -> tuple[int, int]:

@@ -13,6 +13,7 @@ from igspark.counting.request import Obstacle
 from igspark.counting.values import flatten
 
 WINDOW_ROWS = 1 << 20
+SMALL_FILE, STREAMED_FILE = 1 << 20, 1 << 28  # bytes; past the second, even a column is streamed
 SPARK_KEY = b"org.apache.spark."
 # Since 1900, Spark's old and new calendars agree.
 YEAR_1900 = {"date32[day]": -25_567, "timestamp[us]": -25_567 * 86_400_000_000}
@@ -50,6 +51,8 @@ class Reader:
         source = self._open_source(path)
         if source.size() != size:
             raise Obstacle("a file is not the size that Spark listed")
+        if size <= SMALL_FILE:  # one read, not one for each column
+            source = pa.BufferReader(source.read_buffer())
         self._start(source, None)
         self.metadata = self._file.metadata
         if self._schema is None or not self.metadata.schema.equals(self._schema):
@@ -114,7 +117,7 @@ class Reader:
             source,
             metadata=metadata,
             read_dictionary=self._as_dictionary,
-            buffer_size=1 << 20,
+            buffer_size=0 if source.size() <= STREAMED_FILE else 1 << 20,
             coerce_int96_timestamp_unit="us",  # as nanoseconds, the year 9999 wraps around
         )
 

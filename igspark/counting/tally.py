@@ -161,16 +161,25 @@ class Tally:
         return int(self.levels["feature"][level]), self.segments[self.levels["segment"][level]]
 
     def _merge_equal(self, at: Array, target: Array) -> tuple[Array, pa.Array]:
-        text = self.text.take(at)
-        value = text.dictionary_encode().indices.fill_null(-1).to_numpy() + 1
-        low = self.levels["low"][at]
-        if low.any():
-            value = renumber(pair(value, code_keys(low).codes))[1]
-        table = renumber(self.table_keys()[at] * 2 + self.levels["missing"][at])[1]
-        distinct, target[at] = renumber(pair(table, value))
-        one_of_each = np.empty(len(distinct), np.int64)
-        one_of_each[target[at]] = at
-        return self.levels.take(one_of_each), self.text.take(one_of_each)
+        own = (
+            self
+            if len(at) == len(target)
+            else replace(self, levels=self.levels.take(at), text=self.text.take(at))
+        )
+        value = own.text.dictionary_encode(null_encoding="encode").indices.to_numpy()
+        if own.levels["low"].any():
+            value = renumber(pair(value, code_keys(own.levels["low"]).codes))[1]
+        # Most values occur in one table only, and can keep their code. That spares IDs a sort.
+        table, values = own.table_keys() * 2 + own.levels["missing"], int(value.max(initial=-1)) + 1
+        one_of_each = np.empty(values, np.int64)
+        one_of_each[value] = np.arange(len(at))
+        shared = np.flatnonzero(table[one_of_each[value]] != table)
+        distinct, place = renumber(pair(renumber(table[shared])[1], value[shared]))
+        one_of_each = np.append(one_of_each, np.empty(len(distinct), np.int64))
+        one_of_each[values + place] = shared
+        target[at] = value
+        target[at[shared]] = values + place
+        return own.levels.take(one_of_each), own.text.take(one_of_each)
 
     def _merge_buckets(self, at: Array, target: Array) -> tuple[Array, pa.Array]:
         text = self.text.take(at)
@@ -179,7 +188,7 @@ class Tally:
             rank = pc.rank(text, tiebreaker="dense").to_numpy()
             at, rank = at[np.argsort(rank)], np.sort(rank)
         middle, table = _midpoints(self.levels)[at], self.table_keys()[at]
-        order = sorted_order(table, middle)
+        order = sorted_order(table, middle, stable=bool(rank.any()))
         at, middle = at[order], middle[order]
         levels = self.levels.take(at)
 

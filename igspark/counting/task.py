@@ -19,6 +19,9 @@ def count_batches(request: Request, batches: Iterable[Batch], totals: Totals) ->
     try:
         for batch in batches:
             for tally in _count_batch(request, batch, totals):
+                if len(tally.levels) > TASK_CELLS // 8 and not tally.levels["room"][0]:
+                    yield tally  # an ID column, which merging here would hardly shrink
+                    continue
                 pending.append(tally)
                 cells += len(tally.cells)
                 if cells > TASK_CELLS:

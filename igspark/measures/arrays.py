@@ -58,7 +58,9 @@ def renumber(keys: Array) -> tuple[Array, Array]:
         return distinct, positions
     present = np.zeros(size, bool)
     present[keys] = True
-    return np.flatnonzero(present), (np.cumsum(present) - 1)[keys]
+    distinct, position = np.flatnonzero(present), np.empty(size, np.intp)
+    position[distinct] = np.arange(len(distinct))
+    return distinct, position[keys]
 
 
 def pair(major: Array, minor: Array) -> Array:
@@ -68,7 +70,10 @@ def pair(major: Array, minor: Array) -> Array:
 
 def total_by(rows: Array, major: str, minor: str) -> Array:
     """One record for each pair of keys, in key order, with every other field summed."""
-    distinct, position = renumber(pair(rows[major], rows[minor]))
+    keys = pair(rows[major], rows[minor])
+    if (keys[1:] > keys[:-1]).all():
+        return rows
+    distinct, position = renumber(keys)
     totals = np.zeros(len(distinct), rows.dtype)
     for name in rows.dtype.names or ():
         if name in (major, minor):

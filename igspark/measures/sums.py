@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from igspark.measures.arrays import Array, join_records, ratio, records, total_by
+from igspark.measures.arrays import Array, join_records, ratio, records, renumber, total_by
 from igspark.measures.impurity import log2, xlog2x
 
 # A level is one value, bucket or bin of a table; a cell is one class of a level.
@@ -69,22 +69,28 @@ def missing_rates(margins: Array, tables: int, classes: int) -> Array:
 
 
 def margins_of(tables: Tables) -> Array:
-    cells = tables.cells
-    level, rows = cells["level"], cells["rows"]
-    missing = tables.missing[level]
-    level_rows = np.bincount(level, rows, len(tables.table))[level]
-    margins = records(
-        MARGIN,
-        len(cells),
-        table=tables.table[level],
-        label=cells["label"],
-        rows=rows,
-        weight=cells["weight"],
-        missing_rows=rows * missing,
-        missing_weight=cells["weight"] * missing,
-        pure_rows=rows * (rows >= NEARLY_ALL * level_rows),
+    level, label, rows, weight = (
+        np.ascontiguousarray(tables.cells[name]) for name in CELL.names or ()
     )
-    return total_by(margins, "table", "label")
+    classes = int(label.max(initial=0)) + 1
+    keys, margin = renumber(tables.table[level] * classes + label)
+    missing = np.flatnonzero(tables.missing[level])
+    pure = rows >= NEARLY_ALL * np.bincount(level, rows, len(tables.table))[level]
+
+    def total(amounts: Array, at: Array | slice = slice(None)) -> Array:
+        return np.bincount(margin[at], amounts[at], len(keys))
+
+    return records(
+        MARGIN,
+        len(keys),
+        table=keys // classes,
+        label=keys % classes,
+        rows=total(rows),
+        weight=total(weight),
+        missing_rows=total(rows, missing),
+        missing_weight=total(weight, missing),
+        pure_rows=total(rows * pure),
+    )
 
 
 def summarize(tables: Tables, spread: Array | None = None) -> Sums:
@@ -118,8 +124,11 @@ def summarize(tables: Tables, spread: Array | None = None) -> Sums:
 
     commonest = np.zeros(size, np.int64)
     np.maximum.at(commonest, table, level_rows * ~missing)
-    sizes = total_by(
-        records(SIZE, len(table), table=table, size=level_rows, times=1), "table", "size"
+    row_totals, size_code = renumber(level_rows)
+    keys, position = renumber(table * len(row_totals) + size_code)
+    of_table, of_size = np.divmod(keys, max(1, len(row_totals)))
+    sizes = records(
+        SIZE, len(keys), table=of_table, size=row_totals[of_size], times=np.bincount(position)
     )
     return Sums(sums, commonest, margins_of(tables), sizes[sizes["size"] > 0])
 

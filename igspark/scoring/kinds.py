@@ -8,7 +8,7 @@ import pyarrow as pa
 from igspark.counting.histogram import ROOM
 from igspark.counting.tally import Tally
 from igspark.counting.values import TEXT, float_keys_reversed
-from igspark.measures.arrays import Array, join_records, ratio, run_starts
+from igspark.measures.arrays import Array, join_records, ratio
 from igspark.measures.binning import Binning, bin_starts
 from igspark.measures.gain import measure
 from igspark.measures.sums import summarize

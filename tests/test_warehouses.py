@@ -1,0 +1,187 @@
+"""The scheduled job against a real PostgreSQL server and a real Hive metastore."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+from tests.support import ROOT, customers, free_port, gain_of, in_new_process, write_day
+
+pytestmark = pytest.mark.slow
+PASSWORD = "s3cret-pass"
+POSTGRES = (ROOT / "conf" / "postgres.toml").read_text()
+
+
+@pytest.fixture(scope="module")
+def server():
+    """A server on loopback that holds two days of customers. Gives its URL, and a way to query."""
+    programs = Path(
+        shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    ).parent
+    owner = {"user": "postgres"} if os.geteuid() == 0 else {}  # PostgreSQL won't run as root
+    port = free_port()
+
+    def sql(statement, rows=None):
+        command = [
+            "psql",
+            "-h",
+            "127.0.0.1",
+            "-p",
+            str(port),
+            "-U",
+            "analyst",
+            "-At",
+            "postgres",
+            "-c",
+            statement,
+        ]
+        return subprocess.run(
+            command,
+            input=rows,
+            env=os.environ | {"PGPASSWORD": PASSWORD},
+            check=True,
+            capture_output=True,
+            text=True,
+        ).stdout.split()
+
+    with tempfile.TemporaryDirectory() as home:
+        if owner:
+            shutil.chown(home, "postgres")
+        Path(home, "password").write_text(PASSWORD)
+
+        def call(program, *arguments):
+            subprocess.run(
+                [programs / program, "-D", "data", *arguments],
+                cwd=home,
+                check=True,
+                stdout=subprocess.DEVNULL,
+                **owner,
+            )
+
+        call("initdb", "-U", "analyst", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8")
+        call(
+            "pg_ctl",
+            "-w",
+            "-l",
+            "log",
+            "-o",
+            f"-h 127.0.0.1 -p {port} -k {home} -c log_statement=all",
+            "start",
+        )
+        try:
+            sql(
+                "CREATE TABLE customers (plan text, age float8, calls int, country text, noise float8, churned bool, dt date)"
+            )
+            for day in (1, 2):
+                rows = pa.table(customers(1000, day)).to_pandas().assign(dt=f"2027-01-0{day}")
+                sql("COPY customers FROM STDIN CSV", rows.to_csv(header=False, index=False))
+            yield f"jdbc:postgresql://127.0.0.1:{port}/postgres", sql, Path(home, "log")
+        finally:
+            call("pg_ctl", "-m", "immediate", "stop")
+
+
+@pytest.fixture
+def run(cli, server, tmp_path, monkeypatch):
+    monkeypatch.setenv("WAREHOUSE_URL", server[0])
+    monkeypatch.setenv("WAREHOUSE_PASSWORD", PASSWORD)
+    server[1]("DROP TABLE IF EXISTS churn_scores")
+
+    def run_day(day, conf=POSTGRES):
+        (tmp_path / "job.toml").write_text(conf)
+        return cli("run", tmp_path / "job.toml", "--run-date", f"2027-01-0{day}")
+
+    return run_day
+
+
+def test_postgres_in_and_out(run, server):
+    _, sql, log = server
+    other = POSTGRES.replace('name = "churn"', 'name = "other"').replace(
+        "[score]", '[score]\nsegment_by = "country"'
+    )
+    other = other.replace(
+        'table = "customers"', 'query = "SELECT * FROM customers WHERE dt = :run_date"'
+    )
+    assert [run(*own).status for own in [(1,), (2,), (2, other), (2,)]] == [0] * 4
+    assert sql(
+        "SELECT job, run_date, count(*), count(gain_change), count(country) FROM churn_scores GROUP BY 1, 2 ORDER BY 1, 2"
+    ) == [
+        *("churn|2027-01-01|5|0|0", "churn|2027-01-02|5|5|0", "other|2027-01-02|12|0|12"),
+    ]
+    day = customers(1000, 1)
+    (gain,) = sql(
+        "SELECT info_gain FROM churn_scores WHERE run_date = '2027-01-01' AND feature = 'plan'"
+    )
+    assert float(gain) == pytest.approx(gain_of(day["plan"], day["churned"]), abs=1e-9)
+    assert '"calls" >=' in log.read_text()  # the read was partitioned
+    assert sql("SELECT count(*) FROM pg_tables WHERE tablename LIKE 'igspark%'") == ["0"]
+
+
+def test_a_failed_write_leaves_the_earlier_rows(run, server):
+    sql = server[1]
+    run(1)
+    before = sql("SELECT * FROM churn_scores")
+    sql("ALTER TABLE churn_scores ADD CONSTRAINT broken CHECK (rank < 3) NOT VALID")
+    assert run(1).status == 1 and sql("SELECT * FROM churn_scores") == before
+    sql("ALTER TABLE churn_scores DROP CONSTRAINT broken")
+    assert run(1).status == 0 and sorted(sql("SELECT * FROM churn_scores")) == sorted(before)
+
+
+def test_refusals_name_no_secret(run, server, monkeypatch):
+    server[1]("CREATE TABLE churn_scores (theirs int)")
+    assert "did not write" in run(1).err
+    for url, password in [
+        (server[0], "wrong-guess"),
+        ("jdbc:nothing://127.0.0.1/x?password=wrong-guess", PASSWORD),
+    ]:
+        monkeypatch.setenv("WAREHOUSE_URL", url)
+        monkeypatch.setenv("WAREHOUSE_PASSWORD", password)
+        done = run(1)
+        assert (done.status, len(done.err.splitlines())) == (2, 1) and "wrong-guess" not in done.err
+
+
+def test_hive_metastore(tmp_path):
+    def in_hive(*statements):
+        script = """
+import sys
+from pyspark.sql import SparkSession
+spark = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false").enableHiveSupport().getOrCreate()
+print([[tuple(row) for row in spark.sql(statement).collect()] for statement in sys.argv[1:]][-1])
+"""
+        return in_new_process(
+            "-c", script, *statements, cwd=tmp_path, program=[sys.executable]
+        ).out.strip()
+
+    for day in (1, 2):
+        write_day(tmp_path / "rows", day, rows=500 * day)
+    columns = "plan string, age double, calls bigint, churned boolean"
+    in_hive(
+        f"CREATE EXTERNAL TABLE customers ({columns}) PARTITIONED BY (dt date) STORED AS PARQUET LOCATION '{tmp_path}/rows'",
+        "MSCK REPAIR TABLE customers",
+    )
+    conf = (ROOT / "conf" / "catalog.toml").read_text()
+    by_table = conf.replace("sql =", 'table = "customers"\ndate_column = "dt"\n# sql =').replace(
+        "[score]", '[score]\nsegment_by = "plan"'
+    )
+    for day, text in [(1, conf), (2, conf), (2, by_table)]:
+        (tmp_path / "job.toml").write_text(text)
+        run = in_new_process("run", "job.toml", "--run-date", f"2027-01-0{day}", cwd=tmp_path)
+        assert run.status == 0 and f"rows={500 * day}" in run.err and "feed=parquet" in run.err, (
+            run.err
+        )
+    assert (
+        in_hive(
+            "SELECT day(run_date), count(*), count(plan) FROM churn_scores GROUP BY 1 ORDER BY 1"
+        )
+        == "[(1, 3, 0), (2, 6, 6)]"
+    )
+
+    (tmp_path / "job.toml").write_text(conf.replace("churn_scores", "customers"))
+    assert (
+        "did not write"
+        in in_new_process("run", "job.toml", "--run-date", "2027-01-01", cwd=tmp_path).err
+    )
