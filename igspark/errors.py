@@ -1,7 +1,10 @@
-"""The one error type that users can mend, and wording shared by its messages."""
+"""The one error type that users can mend, the log of notices, and wording shared by both."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+
+log = logging.getLogger("igspark")  # for notices
 
 
 class IgsparkError(ValueError):

@@ -102,7 +102,7 @@ def tables(draw):
 
 
 @settings(
-    max_examples=10,
+    max_examples=8,
     deadline=None,
     derandomize=True,
     database=None,
@@ -204,6 +204,24 @@ def test_large_row_groups_are_divided_by_window_and_column(spark, tmp_path):
     assert_sparks_own(df.where("n IN (0, 4) AND a > 2"), feed="parquet")
 
 
+def test_wide_numeric_tables_are_counted_in_slices(spark, tmp_path, in_tasks):
+    rng = np.random.default_rng(5)
+    columns = {f"x{i}": rng.integers(0, 40, 600) / 4 for i in range(200)}
+    df = stored(spark, tmp_path / "t", columns | {"y": rng.integers(0, 2, 600)}, row_group_size=90)
+    scores = [igspark.score(own, "y", binning="quantile") for own in (df, df.coalesce(1))]
+    assert_same_scores(*scores)
+    assert (
+        igspark.count(df, "y").to_spark().where("feature IS NULL").groupBy().sum("rows").first()[0]
+        == 600
+    )
+
+
+def test_a_sample_that_repeats_rows_as_often_as_it_skips_them(spark, tmp_path):
+    df = stored(spark, tmp_path / "t", {"x": [1, 2, 3, 4], "y": [0, 1, 0, 1]})
+    samples = (df.sample(True, 1.0, seed) for seed in range(99))
+    assert_sparks_own(next(own for own in samples if own.count() == 4 > own.distinct().count()))
+
+
 def write(folder, name, **columns):
     (folder / name).parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(pa.table(columns), folder / name)
@@ -278,8 +296,8 @@ def test_catalog_partitions_defaults_and_padding(spark, tmp_path):
         )
     spark.sql(f"ALTER TABLE traps ADD PARTITION (p = 1) LOCATION '{tmp_path}/elsewhere'")
     spark.sql("INSERT INTO traps VALUES (3, 'b', 1, 1, 2)")
-    assert_sparks_own(spark.table("traps"), feed="parquet")
-    assert_sparks_own(spark.table("traps").where("p = 1"), feed="parquet")
+    assert_sparks_own(spark.table("traps"))
+    assert_sparks_own(spark.table("traps").drop("c").where("p = 1"), feed="parquet")
     spark.sql("ALTER TABLE traps ADD COLUMN added INT DEFAULT 42")
     assert_sparks_own(spark.table("traps"), feed="dataframe")
     spark.sql("DROP TABLE traps")

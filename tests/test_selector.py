@@ -49,9 +49,11 @@ def test_output_vector(spark):
         ("a", 9.0, "2024-01-09", 1),
         (None, None, None, 0),
     ]
-    typed = lambda own: spark.createDataFrame(own, "s string, x double, d string, y int").select(
-        F.struct("s", F.lit(1).alias("other")).alias("in"), "x", F.to_date("d").alias("d"), "y"
-    )
+
+    def typed(own):
+        df = spark.createDataFrame(own, "s string, x double, d string, y int")
+        return df.selectExpr("struct(s, 1 AS other) AS `in`", "x", "date(d) AS d", "y")
+
     names = ["in.s", "x", "d"]
     model = InfoGainSelector(
         inputCols=[*names, "in.other"], labelCol="y", keep=names, outputCol="v"
@@ -75,7 +77,7 @@ def test_output_vector(spark):
 @pytest.fixture(scope="module")
 def vectors(df):
     indexed = StringIndexer(inputCol="plan", outputCol="plan_index").fit(df).transform(df.dropna())
-    mostly_zero = {f"z{i}": F.expr(f"IF(calls = {i}, age - 40, 0)") for i in range(5)}
+    mostly_zero = {f"z{i}": F.expr(f"IF(calls > {i}, (age - 40) % {i + 5}, 0)") for i in range(5)}
     columns = ["plan_index", "age", "calls", *mostly_zero]
     rows = indexed.withColumns(mostly_zero).select(*columns, "churned")
     return VectorAssembler(inputCols=columns, outputCol="features").transform(rows)

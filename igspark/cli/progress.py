@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import pyspark
 from pyspark.sql import SparkSession
 
+from igspark.errors import log
 from igspark.storage import has_jvm
 
 QUIET_SECONDS = 1.0  # shorter work needs no progress bar
@@ -28,7 +29,7 @@ class _Notices(logging.Handler):
 @contextmanager
 def notices() -> Iterator[None]:
     """Print each of igspark's notices once, and none of PySpark's logs of errors it also raises."""
-    log, handler = logging.getLogger("igspark"), _Notices()
+    handler = _Notices()
     if pyspark.__version__ >= "4":
         from pyspark.logger import PySparkLogger
 

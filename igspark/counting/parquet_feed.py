@@ -5,7 +5,7 @@ picks the rows and sends their numbers and those columns, and pyarrow reads the 
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
@@ -23,6 +23,7 @@ from igspark.errors import first_line
 from igspark.measures.arrays import Array
 
 OPEN_COST = 1 << 20  # opening a file takes about as long as reading this many bytes
+SLICE_HISTOGRAMS = 64
 SMALL_WINDOW_ROWS = 1 << 16  # below this, reading column by column is mostly overhead
 
 
@@ -47,27 +48,38 @@ class ParquetFeed:
     case_sensitive: bool
 
     def batches_of_span(self, task: int, tasks: int) -> Iterator[Batch]:
-        """This task's equal share of all the files, laid end to end."""
-        reader = Reader(self.stored, self.case_sensitive)
-        return _guarded(self._batches(reader, self._span_pieces(reader, task, tasks)))
+        """This task's equal share of all the files, laid end to end once for each slice.
+
+        Histograms of all the columns of a wide table would not fit in a task, and would be sent
+        on after every few rows. So a task counts a slice of the columns over many more rows.
+        """
+        request, size = self.request, sum(file.size + OPEN_COST for file in self.files)
+        slices = 1 if request.vector_size else 1 + int(request.likely_histograms / SLICE_HISTOGRAMS)
+        begin, end = (size * slices * number // tasks for number in (task, task + 1))
+        # Shuffled, so that any stretch of columns is a fair mix of cheap and costly ones.
+        inputs = np.random.RandomState(0).permutation(request.feature_inputs).tolist()
+        for number in range(begin // max(size, 1), -(-end // max(size, 1))):
+            own = inputs[number::slices]
+            stored = {
+                n: self.stored[n] for n in (*own, *request.context_inputs) if n in self.stored
+            }
+            feed, reader = replace(self, stored=stored), Reader(stored, self.case_sensitive)
+            pieces = feed._span_pieces(reader, own, begin - number * size, end - number * size)
+            for batch in _guarded(feed._batches(reader, pieces)):
+                yield batch._replace(adds_totals=batch.adds_totals and number == 0)
 
     def batches_of_picked(self, picked: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
         """Rows that Spark picked, as columns: the file's URI, the row number, computed inputs."""
         reader = Reader(self.stored, self.case_sensitive)
         return _guarded(self._batches(reader, self._picked_pieces(reader, picked)))
 
-    def _span_pieces(self, reader: Reader, task: int, tasks: int) -> Iterator[Piece]:
+    def _span_pieces(
+        self, reader: Reader, inputs: list[int], begin: int, end: int
+    ) -> Iterator[Piece]:
         costs = np.array([file.size + OPEN_COST for file in self.files])
-        ends = np.cumsum(costs)
-        begin, end = (int(costs.sum()) * number // tasks for number in (task, task + 1))
-        # Shuffled, so that any stretch of columns is a fair mix of cheap and costly ones.
-        inputs = np.random.RandomState(0).permutation(self.request.feature_inputs).tolist()
-        for number in np.flatnonzero((ends > begin) & (ends - costs < end)).tolist():
-            file, cost, start = (
-                self.files[number],
-                int(costs[number]),
-                int(ends[number] - costs[number]),
-            )
+        starts = np.cumsum(costs) - costs
+        for number in np.flatnonzero((starts + costs > begin) & (starts < end)).tolist():
+            file, cost, start = self.files[number], int(costs[number]), int(starts[number])
             windows = reader.open(file.path, file.size)
             # Number the file's (row group, column) pairs in order, and take this task's stretch.
             pairs = reader.metadata.num_row_groups * len(inputs)
@@ -94,7 +106,7 @@ class ParquetFeed:
             for number, own in groupby(parts, key=lambda part: part[0]):
                 rows, window = pa.Table.from_batches([rows for _, rows in own]), windows[number]
                 offsets = rows.column(0).to_numpy() - window.first_row
-                within = None if len(offsets) == window.rows else offsets
+                within = None if np.array_equal(offsets, np.arange(window.rows)) else offsets
                 yield Piece(file, window, self.request.feature_inputs, True, within, rows)
 
     def _batches(self, reader: Reader, pieces: Iterable[Piece]) -> Iterator[Batch]:
@@ -152,7 +164,7 @@ class ParquetFeed:
             values = as_spark_reads(values, sum(sizes), stored, trusts_old_dates)
             return values if picked is None else values.take(picked)
 
-        return Batch(sum(map(_rows_of, pieces)), column, self.request.feature_inputs)
+        return Batch(sum(map(_rows_of, pieces)), column, pieces[0].inputs)
 
     def _unstored(self, piece: Piece, number: int) -> pa.Array:
         if piece.computed is not None and number in self.computed:

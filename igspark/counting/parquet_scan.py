@@ -3,7 +3,6 @@
 Everything here is an allow-list: whatever is not known to be safe takes the DataFrame feed.
 """
 
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ ROW_PICKERS = {"FilterExec", "SampleExec"}
 SAFE_OPTIONS = {
     *("path", "paths", "basepath", "mergeschema", "recursivefilelookup", "pathglobfilter"),
     *("modifiedbefore", "modifiedafter", "compression", "serialization.format"),
+    *("parquet.compression", "partitionoverwritemode"),
 }
 UNSAFE_SETTINGS = (
     "spark.sql.parquet.fieldId.read.enabled",
@@ -30,7 +30,6 @@ SCHEMES = {
     "s3": r"fs\.s3a?\.(bucket\..*\.)?endpoint$",
     "gs": r"fs\.gs\.storage\.root\.url",
 }
-FILE_STATUS = re.compile(r"\{path=(?P<path>.*); isDirectory=false; length=(?P<size>\d+);", re.S)
 SEPARATOR = "\x00\x01"
 
 
@@ -142,12 +141,9 @@ def _files(scan: Any, relation: Any, partition_columns: list[str]) -> Iterator[S
         row = folder.values()
         values = [_plain(row.get(place, kind)) for place, kind in enumerate(types)]
         partition = dict(zip(partition_columns, values, strict=True))
-        for status in _texts(folder.files()):
-            listed = FILE_STATUS.search(status)
-            if listed is None:
-                raise NotScannable("its files are listed in an unknown form")
-            if int(listed["size"]):  # Spark ignores empty files
-                yield ScanFile(listed["path"], int(listed["size"]), partition)
+        for file in _items(folder.files()):
+            if size := file.getLen():  # Spark ignores empty files
+                yield ScanFile(file.getPath().toString(), size, partition)
 
 
 def _plain(value: Any) -> Any:

@@ -62,6 +62,12 @@ class Request:
         return [number for number in dict.fromkeys(numbers) if number in self.types]
 
     @property
+    def likely_histograms(self) -> float:
+        """A guess at how many features will fill a histogram. Most integer columns won't."""
+        odds = {"string": 0, "boolean": 0, "integer": 1 / 8, "date": 1 / 2}
+        return sum(odds.get(self.type_of(n).family, 1) for n in self.features if n not in self.cuts)
+
+    @property
     def feature_inputs(self) -> list[int]:
         return [VECTOR] if self.vector_size else list(self.features)
 

@@ -29,7 +29,7 @@ from igspark.measures.arrays import (
 )
 from igspark.measures.sums import CELL, Tables
 
-TASK_CELLS = 1 << 20  # what a task holds before it merges, and perhaps sends, its counts
+TASK_CELLS = 1 << 20  # what a task holds before it merges its counts
 
 # How a feature's keys are merged: one by one, or into buckets of whole or of float keys.
 CATEGORY, WHOLE, REAL = 0, 1, 2

@@ -11,11 +11,13 @@ from igspark.counting.request import MAX_CLASSES, VECTOR, Batch, Obstacle, Reque
 from igspark.counting.tally import TASK_CELLS, Tally
 from igspark.counting.vectors import Vectors
 
+MOST_CELLS = 3 * TASK_CELLS  # a task that holds half this many after merging sends them on
+
 
 def count_batches(request: Request, batches: Iterable[Batch], totals: Totals) -> Iterator[Tally]:
     """Merged partial counts of the batches, whose totals are added to `totals`."""
     pending: list[Tally] = []
-    cells = 0
+    cells, budget = 0, TASK_CELLS
     try:
         for batch in batches:
             for tally in _count_batch(request, batch, totals):
@@ -24,10 +26,11 @@ def count_batches(request: Request, batches: Iterable[Batch], totals: Totals) ->
                     continue
                 pending.append(tally)
                 cells += len(tally.cells)
-                if cells > TASK_CELLS:
+                if cells > budget:
                     pending = [Tally.join(pending).merged()]
                     cells = len(pending[0].cells)
-                    if cells > TASK_CELLS // 2:
+                    budget = min(max(budget, 3 * cells), MOST_CELLS)
+                    if 2 * cells > budget:
                         cells = 0
                         yield pending.pop()
             if _is_past_limits(request, totals):

@@ -37,7 +37,8 @@ RIVALS = {
         "comma",
     ): "has numbers such as {!r}, whose comma could mark decimals or thousands. Give decimal (--decimal comma or point).",
 }
-NEARLY_TYPED, MANY_VALUES = 0.98, 32
+STRAY_SHARE, MANY_VALUES = 0.02, 32
+UNIT = r"^[$€£¥]|[$€£¥%]$"
 
 Reading = Callable[[pa.Array], pa.Array]  # null where a cell does not fit
 
@@ -52,56 +53,45 @@ class ColumnType:
     has_values: bool = False
     _differing: dict[tuple[str, str], str] = field(default_factory=dict)
     _types: dict[str, pa.DataType] = field(default_factory=dict)
-    _is_typical: bool = False
+    _unit: str | None = None  # the currency or percent sign of the first cell, if it has one
+    _seen: int = 0  # distinct cells in the largest batch that fitted a reading
     _stray: str | None = None
 
     def __post_init__(self) -> None:
-        ruled_out = {"point": "comma", "comma": "point", "day": "month", "month": "day"}
+        settled = self.options.decimal, self.options.date_order
         unwanted = {
-            ruled_out.get(self.options.decimal or ""),
-            ruled_out.get(self.options.date_order or ""),
+            name
+            for rivals in RIVALS
+            if set(rivals) & set(settled)
+            for name in rivals
+            if name not in settled
         }
         if self.name.lower() not in (name.lower() for name in self.options.text_columns):
-            self.readings = {
-                name: read for name, read in _readings().items() if name not in unwanted
-            }
+            self.readings = {n: read for n, read in _readings().items() if n not in unwanted}
 
     def observe(self, distinct: pa.Array) -> None:
-        cells = (
-            self._cleaned(distinct, as_text=False).drop_null() if self.readings else distinct[:0]
-        )
-        if not len(cells):
+        if not self.readings or not len(cells := self._as_values(distinct).drop_null()):
             return
-        self.has_values, values = True, {}
-        for name, read in self.readings.items():
-            # A glance rules out most readings, at a cost that does not grow with the column.
-            if len(cells) > 256 and read(cells[:64]).null_count > 8:
-                continue
-            values[name] = read(cells)
+        self.has_values = True
+        # A glance rules out most readings, at a cost that does not grow with the column.
+        likely = [
+            n
+            for n, read in self.readings.items()
+            if len(cells) <= 256 or read(cells[:64]).null_count <= 8
+        ]
+        values = {name: self.readings[name](cells) for name in likely}
         fitting = {name: own for name, own in values.items() if not own.null_count}
         if not fitting:
-            best = min(values.values(), key=lambda own: own.null_count, default=None)
-            if self._is_typical or (
-                best is not None
-                and len(cells) > MANY_VALUES
-                and best.null_count <= max(1, (1 - NEARLY_TYPED) * len(cells))
-            ):
-                strays = cells if best is None else cells.filter(best.is_null())
-                self._stray = (
-                    None
-                    if any(re.match(r"[-+]?0\d+$", s) for s in strays[:64].to_pylist())
-                    else strays[0].as_py()
-                )
-        self._is_typical |= len(cells) > MANY_VALUES
+            self._stray = self._stray_among(cells, list(values.values()))
+        self._seen = max(self._seen, len(cells))
         self.readings = {name: self.readings[name] for name in fitting}
         for name, own in fitting.items():
             self._types[name] = _wider(self._types.get(name, own.type), own.type)
         for one, other in RIVALS:
             if one in fitting and other in fitting:
-                for cell in cells.filter(pc.not_equal(fitting[one], fitting[other]))[
-                    :1
-                ].to_pylist():
-                    self._differing.setdefault((one, other), cell)
+                differing = cells.filter(pc.not_equal(fitting[one], fitting[other]))
+                if len(differing):
+                    self._differing.setdefault((one, other), differing[0].as_py())
 
     def settle(self) -> pa.DataType:
         """The column's type, now that all cells are seen. Refuses a column that is ambiguous."""
@@ -123,23 +113,34 @@ class ColumnType:
 
     def convert(self, distinct: pa.Array, wanted: pa.DataType) -> pa.Array:
         if wanted == pa.string():
-            return self._cleaned(distinct, as_text=True)
-        return next(iter(self.readings.values()))(self._cleaned(distinct, as_text=False)).cast(
-            wanted
-        )
+            return self._as_text(distinct)
+        return next(iter(self.readings.values()))(self._as_values(distinct)).cast(wanted)
 
-    def _cleaned(self, cells: pa.Array, as_text: bool) -> pa.Array:
+    def _as_text(self, cells: pa.Array) -> pa.Array:
         cells = pc.utf8_trim_whitespace(cells)
-        # After a space, a parser no longer sees quotes as quotes.
-        cells = (
-            pc.replace_substring_regex(cells, '^"([^"]*)"$', r"\1")
-            if pc.any(pc.starts_with(cells, '"')).as_py()
-            else cells
-        )
-        missing = pc.is_in(cells, pa.array(["", *self.options.null_values]))
-        if not as_text and not self.options.null_values:
-            missing = pc.or_(missing, pc.is_in(pc.ascii_lower(cells), MISSING))
-        return pc.if_else(missing, None, cells)
+        if pc.any(pc.starts_with(cells, '"')).as_py():  # after a space, a parser keeps quotes
+            cells = pc.replace_substring_regex(cells, '^"([^"]*)"$', r"\1")
+        return pc.if_else(pc.is_in(cells, pa.array(["", *self.options.null_values])), None, cells)
+
+    def _as_values(self, cells: pa.Array) -> pa.Array:
+        cells = self._as_text(cells)
+        if not pc.all(pc.string_is_ascii(cells)).as_py():  # full-width digits, no-break spaces
+            cells = pc.utf8_normalize(cells, "NFKC")
+        if not self.options.null_values:
+            cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), MISSING), None, cells)
+        if self._unit is None and cells.null_count < len(cells):
+            self._unit = "".join(re.findall(UNIT, cells.drop_null()[0].as_py())[:1])
+        return pc.utf8_trim(cells, f"{self._unit} ") if self._unit else cells
+
+    def _stray_among(self, cells: pa.Array, readings: list[pa.Array]) -> str | None:
+        """A cell that keeps a column of many numbers or dates from being read as such."""
+        best = min(readings, key=lambda own: own.null_count, default=pa.nulls(len(cells)))
+        strays = cells.filter(best.is_null())[:64].to_pylist()
+        # A few whole numbers beside "10+" or "other" are ordinary categories; fractions are not.
+        enough = MANY_VALUES if pa.types.is_integer(best.type) else MANY_VALUES // 4
+        is_rare = len(cells) > enough and best.null_count <= max(1, STRAY_SHARE * len(cells))
+        are_codes = any(re.fullmatch(r"[-+]?0\d+", stray) for stray in strays)
+        return strays[0] if (is_rare or self._seen > MANY_VALUES) and not are_codes else None
 
 
 def _readings() -> dict[str, Reading]:
@@ -159,7 +160,11 @@ def _matching(cells: pa.Array, pattern: str) -> pa.Array:
 
 def _whole(cells: pa.Array) -> pa.Array:
     # A leading zero makes a code, which must stay apart from the number.
-    digits = pc.utf8_ltrim(_matching(cells, r"[-+]?(0|[1-9]\d{0,37})"), "+")
+    digits = pc.utf8_ltrim(_matching(cells, r"[-+]?(0|[1-9]\d{0,37})(\.00?)?"), "+")
+    if pc.any(
+        pc.match_substring(digits, ".")
+    ).as_py():  # pandas saves 12 as 12.0 beside a missing value
+        digits = pc.replace_substring_regex(digits, r"\.0+", "")
     try:
         return digits.cast(pa.int64())
     except pa.ArrowInvalid:
@@ -167,7 +172,7 @@ def _whole(cells: pa.Array) -> pa.Array:
 
 
 def _fractional(mark: str, grouping: str, cells: pa.Array) -> pa.Array:
-    separators = f"[{grouping} \u00a0\u202f']"
+    separators = f"[{grouping} ']"
     whole = rf"(0|[1-9]\d{{0,37}}|[1-9]\d{{0,2}}({separators}\d{{3}})+)"
     numbers = _matching(cells, rf"[-+]?(({whole}({mark}\d*)?|{mark}\d+)(e[-+]?\d+)?|inf|infinity)")
     if pc.any(pc.match_substring_regex(numbers, separators)).as_py():

@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from igspark.errors import IgsparkError, first_line, listing, suggestion
+from igspark.errors import IgsparkError, first_line, listing, log, suggestion
 from igspark.files.cells import NUMBER_LIKE
 from igspark.files.options import ReadOptions
 
@@ -78,7 +78,7 @@ def excel_batches(path: Path, options: ReadOptions) -> Iterator[pa.RecordBatch]:
         raise IgsparkError(
             f"{path.name} could not be read as a workbook: {first_line(error)} Save it as .xlsx."
         ) from None
-    filled = [name for name, sheet in sheets.items() if not sheet.empty] or list(sheets)
+    filled = [name for name, sheet in sheets.items() if sheet.shape[1] > 1] or list(sheets)
     if options.sheet is None and len(filled) > 1:
         raise IgsparkError(
             f"{path.name} has the sheets {listing(filled)}. Choose one with sheet (--sheet)."
@@ -147,6 +147,10 @@ def _header(
         ).most_common(1)[0][0]
         fullest = max(cells for row, cells in zip(rows, filled, strict=True) if len(row) == width)
         at = next(place for place, cells in enumerate(filled) if 2 * cells > fullest)
+        if any(filled[:at]):
+            log.warning(
+                f"Took row {at + 1} of {path.name} for the header, and skipped those above."
+            )
     if options.no_header:
         return at, [f"c{place + 1}" for place in range(len(rows[at]))]
 

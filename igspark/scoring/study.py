@@ -24,7 +24,7 @@ from igspark.counting.request import (
 )
 from igspark.counting.source import Source
 from igspark.counting.values import ValueType
-from igspark.errors import IgsparkError, listing
+from igspark.errors import IgsparkError, listing, log
 from igspark.frames import TYPED_AS_TEXT
 from igspark.measures.binning import Binning
 from igspark.scoring.digest import Recipe
@@ -34,7 +34,6 @@ from igspark.scoring.result import Result
 from igspark.scoring.subject import Field, Kinds, Subject
 from igspark.scoring.survey import Survey, take_survey
 
-log = logging.getLogger("igspark")
 MAX_FEATURES = 20_000
 MAX_TABLES = 1 << 22  # features × segments, or the size of a vector
 STRING = ValueType("string")

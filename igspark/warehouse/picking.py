@@ -6,7 +6,8 @@ from typing import Any
 from pyspark.sql import functions as F
 
 from igspark.counting.request import FIRST_SEGMENT
-from igspark.scoring.study import Study, log
+from igspark.errors import log
+from igspark.scoring.study import Study
 from igspark.selection.options import SelectOptions
 from igspark.selection.picks import kept_features, leak_notice, pick, select_in
 from igspark.warehouse.config import Job

@@ -9,9 +9,8 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from igspark.errors import IgsparkError, first_line, listing
+from igspark.errors import IgsparkError, first_line, listing, log
 from igspark.scoring.ranking import JOB_COLUMNS, to_arrow
-from igspark.scoring.study import log
 from igspark.storage import Location, locate, refuse_overwriting
 from igspark.warehouse import changes
 from igspark.warehouse.config import Job
