@@ -8,7 +8,8 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-PATIENCE = 4  # seconds of repeats for each contender, after which the best time stands
+PATIENCE = 3  # seconds of repeats for each contender, after which the best time stands
+LONG = 15  # a peer that takes this many seconds warms up as it goes, and is not repeated
 
 
 def session(master: str = "local[*]") -> SparkSession:
@@ -27,7 +28,9 @@ def session(master: str = "local[*]") -> SparkSession:
 def timed(action: Callable[[], Any], at_least: int = 1) -> tuple[float, Any]:
     """The best time, and the answer."""
     times: list[float] = []
-    while len(times) < at_least or (sum(times) < PATIENCE + times[0] / 2 and len(times) < 15):
+    while len(times) < at_least or (
+        sum(times[1:]) < PATIENCE and times[0] < LONG and len(times) < 15
+    ):
         start = time.perf_counter()
         answer = action()
         times.append(time.perf_counter() - start)

@@ -52,8 +52,8 @@ def to_blocks(
     """Pack tallies by shard, and then the totals that counting them filled in."""
     for tally in tallies:
         for shard, part in tally.split(_shard_of(tally, shards)):
-            yield shard, pickle.dumps(vars(part))
-    packed = pickle.dumps(vars(totals))
+            yield shard, _packed(vars(part))
+    packed = _packed(vars(totals))
     for shard in range(shards):
         yield shard, packed if totals_to_all or shard == 0 else b""
 
@@ -101,21 +101,25 @@ def reduce_blocks(
 ) -> tuple[Totals, list[Any]]:
     """The totals, and what `finish` makes of each share. That must be plain data, and small."""
 
-    def result(share: Share) -> tuple[dict[str, Any], Any]:
-        return vars(share.totals if 0 in share.shards else Totals()), finish(share)
+    def result(share: Share) -> tuple[int, dict[str, Any], Any]:
+        totals = share.totals if 0 in share.shards else Totals()
+        return len(share.shards), vars(totals), finish(share)
 
     def packed(share: Share) -> Iterator[pa.RecordBatch]:
-        yield _block_batch([(0, pickle.dumps(result(share)))])
+        yield _block_batch([(0, _packed(result(share)))])
 
     if isinstance(blocks, list):
         results = [result(share) for share in _shares(blocks, shards, compact)]
     else:
         rows = map_shares(blocks, shards, packed, BLOCKS, compact).collect()
-        results = [pickle.loads(row.block) for row in rows]
+        results = [_unpacked(row.block) for row in rows]
+        # If the JVM runs out of memory while serving rows, collect returns those so far, silently.
+        if sum(own for own, _, _ in results) != shards and (results or not blocks.isEmpty()):
+            raise RuntimeError("Spark returned only part of the counts. Raise spark.driver.memory.")
     totals = Totals()
-    for fields, _ in results:
+    for _, fields, _ in results:
         totals.add(Totals(**fields))
-    return totals, [made for _, made in results]
+    return totals, [made for _, _, made in results]
 
 
 def _shares(blocks: Iterable[Block], all_shards: int, compact: bool) -> Iterator[Share]:
@@ -126,7 +130,7 @@ def _shares(blocks: Iterable[Block], all_shards: int, compact: bool) -> Iterator
     for shard, own in groupby(blocks, key=lambda block: block[0]):
         own_totals = Totals()
         for _, block in own:
-            fields = pickle.loads(block) if block else {}
+            fields = _unpacked(block) if block else {}
             if "levels" not in fields:
                 own_totals.add(Totals(**fields))
                 continue
@@ -169,6 +173,15 @@ def _scramble(words: Array) -> Array:
     odd = np.uint64(0x9E3779B97F4A7C15)
     words = words * odd
     return ((words ^ (words >> np.uint64(29))) * odd) >> np.uint64(32)
+
+
+def _packed(plain: Any) -> bytes:
+    pickled = pickle.dumps(plain, protocol=5)
+    return len(pickled).to_bytes(8, "little") + pa.compress(pickled, "lz4", asbytes=True)
+
+
+def _unpacked(block: bytes) -> Any:
+    return pickle.loads(pa.decompress(block[8:], int.from_bytes(block[:8], "little"), "lz4"))
 
 
 def _block_batch(blocks: list[Block]) -> pa.RecordBatch:
