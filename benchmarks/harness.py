@@ -43,7 +43,7 @@ def compare(
     peers: Mapping[str, Callable[[], Any]],
     agree: Callable[[Any, Any], bool] | None = None,
 ) -> None:
-    """Print one row. A peer's name says what it is; one that returns None has no answer to check."""
+    """Print one row. A peer that returns None has no answer to check."""
     seconds, expected = timed(ours, at_least=2)
     cells = []
     for peer, action in peers.items() if "--alone" not in sys.argv else ():

@@ -108,8 +108,8 @@ def polars(path: str, quantiles: bool = False, at_once: bool = False) -> Gains:
 def duckdb(path: str, at_once: bool = False) -> Gains:
     import duckdb
 
-    connection = duckdb.connect(config={"parquet_metadata_cache": True})
-    connection.execute("SET enable_progress_bar = false")
+    connection = duckdb.connect()
+    connection.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
     connection.execute(f"CREATE {'TABLE' if at_once else 'VIEW'} t AS FROM '{path}/*.parquet'")
     query = """
         WITH n AS (SELECT {0} x, y, count(*) n FROM t GROUP BY ALL)

@@ -50,7 +50,8 @@ def _measure(name: str, master: str) -> None:
     seconds, _ = timed(lambda: igspark.score(df, "y"), at_least=3)
     driver = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) >> 10
     print(
-        f"| {name} on {master} | {seconds:.3g} s | peak Python memory: task {_peak_of_workers()} MB, driver {driver} MB |"
+        f"| {name} on {master} | {seconds:.3g} s | peak Python memory: task {_peak_of_workers()} "
+        f"MB, driver {driver} MB |"
     )
 
 

@@ -84,7 +84,10 @@ def selector() -> None:
 def hashed_terms() -> None:
     from pyspark.ml.feature import HashingTF
 
-    words = "transform(sequence(1, 100), i -> string(int(pow(1e6, pmod(xxhash64(id, i), 1000003) / 1000003))))"
+    words = (
+        "transform(sequence(1, 100), i -> string(int(pow(1e6, pmod(xxhash64(id, i), 1000003) / "
+        "1000003))))"
+    )
     documents = session().range(200_000).selectExpr(f"{words} AS words", "id % 2 AS y")
     df = (
         HashingTF(inputCol="words", outputCol="features").transform(documents).drop("words").cache()

@@ -91,8 +91,12 @@ class Location(ABC):
         finally:
             draft.delete()
 
+    def resolved(self) -> "Location":
+        """The place itself, if this path is a link to it."""
+        return self
+
     def overlaps(self, other: "Location") -> bool:
-        mine, theirs = f"{str(self).rstrip('/')}/", f"{str(other).rstrip('/')}/"
+        mine, theirs = (f"{str(own.resolved()).rstrip('/')}/" for own in (self, other))
         return mine.startswith(theirs) or theirs.startswith(mine)
 
 
@@ -131,6 +135,14 @@ class LocalLocation(Location):
 
     def read(self) -> bytes:
         return self.path.read_bytes()
+
+    def resolved(self) -> Location:
+        return LocalLocation(self.path.resolve())
+
+    def write(self, content: bytes) -> None:
+        if self.exists() and not self.path.is_file():  # a rename would replace even /dev/null
+            raise IgsparkError(f"{self.path} is not a plain file. Give another path.")
+        Location.write(self.resolved(), content)
 
     def local_copy(self, scratch: Path) -> Path:
         return self.path
@@ -239,7 +251,7 @@ def locate(spark: Any, path: str | os.PathLike[str]) -> Location:
     if not scheme and has_jvm(spark):
         scheme = urlsplit(spark._jsc.hadoopConfiguration().get("fs.defaultFS")).scheme
     if scheme in ("file", ""):
-        return LocalLocation(Path(text.removeprefix("file://").removeprefix("file:")).resolve())
+        return LocalLocation(os.path.abspath(text.removeprefix("file://").removeprefix("file:")))
     if not has_jvm(spark):
         raise IgsparkError(f"Spark Connect can't inspect {text}. Read it with spark.read instead.")
     return HadoopLocation(spark, spark._jvm.org.apache.hadoop.fs.Path(text))
@@ -247,7 +259,7 @@ def locate(spark: Any, path: str | os.PathLike[str]) -> Location:
 
 def refuse_delta(root: Location) -> None:
     """Refuse a Delta table, or a part of one, that is about to be read as plain Parquet."""
-    folder = root if root.is_folder() else root.parent
+    folder = root.resolved() if root.is_folder() else root.parent
     while "=" in folder.name and not (folder / "_delta_log").exists():
         folder = folder.parent
     if (folder / "_delta_log").exists():
@@ -266,18 +278,22 @@ def refuse_overwriting(outputs: Mapping[str, Location], df: DataFrame, path: str
             )
     if not outputs:
         return
-    spark = df.sparkSession
-    inputs = (
-        [locate(spark, unquote(uri)) for uri in df.inputFiles()[:64]]
-        if path is None
-        else [locate(spark, path)]
-    )
-    if path is None:  # a new file beside a table's own would become part of that table
-        inputs += [file.parent for file in inputs if file.name.startswith("part-")]
-    elif not inputs[0].exists():
-        inputs = inputs[0].matches()
+    if path is None:
+        inputs = [_table_of(locate(df.sparkSession, unquote(uri))) for uri in df.inputFiles()[:64]]
+    else:
+        root = locate(df.sparkSession, path)
+        inputs = [root] if root.exists() else root.matches()
     for name, output in outputs.items():
         if any(map(output.overlaps, inputs)):
             raise IgsparkError(
-                f"{name} ({output}) overlaps the input, and would overwrite or join it. Give another path."
+                f"{name} ({output}) overlaps the input, and would overwrite or join it. "
+                "Give another path."
             )
+
+
+def _table_of(file: Location) -> Location:
+    """The folder of which a file is evidently one part; else the file."""
+    place = file.parent if file.name.startswith("part-") or "=" in file.parent.name else file
+    while place is not file and "=" in place.name:
+        place = place.parent
+    return place

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 from io import StringIO
 
 import pytest
@@ -38,7 +39,10 @@ def test_formats_and_sources_agree(spark, cli, tmp_path):
 
 def test_options_are_flags(spark, cli, tmp_path):
     df = stored(spark, tmp_path / "t.parquet", customers(900))
-    flags = "--label age --label-bins 30,50 --exclude co*,noise --missing merge --weight-col calls --segment-by plan --format json"
+    flags = (
+        "--label age --label-bins 30,50 --exclude co*,noise --missing merge --weight-col calls "
+        "--segment-by plan --format json"
+    )
     rows = json.loads(
         cli("score", tmp_path / "t.parquet", *flags.split(), "--where", "calls > 1").out
     )
@@ -139,6 +143,20 @@ def test_mistakes_get_one_line_and_status_2(cli, arguments, message):
     run = cli("score", *arguments)
     assert (run.status, run.out, len(run.err.splitlines())) == (2, "", 1)
     assert message in run.err
+
+
+def test_output_follows_links_and_replaces_only_files(cli, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    assert cli("score", LOANS, "--label", "approved", "--output", tmp_path / "pipe").status == 2
+    (tmp_path / "link.csv").symlink_to(tmp_path / "real")
+    cli("score", LOANS, "--label", "approved", "--output", tmp_path / "link.csv")
+    assert (tmp_path / "pipe").is_fifo() and (tmp_path / "real").read_text().startswith("rank,")
+    assert (
+        cli(
+            "score", tmp_path / "link.csv", "--label", "kind", "--output", tmp_path / "real"
+        ).err.count("overlaps")
+        == 1
+    )
 
 
 def test_no_java():

@@ -21,17 +21,21 @@ df = igspark.read(spark, "t.parquet")
 scores = igspark.score(df, "churned")
 (igspark.count(df, "churned") + igspark.count(df, "churned")).write(os.path.abspath("counts"))
 
-selector = igspark.InfoGainSelector(inputCols=["noise", "plan", "age"], labelCol="churned", numTopFeatures=2, method="jmi", outputCol="v")
+selector = igspark.InfoGainSelector(inputCols=["noise", "plan", "age"], outputCol="v")
+selector.setLabelCol("churned").setNumTopFeatures(2).setMethod("jmi")
 for _ in range(2):
     selector.fit(df).write().overwrite().save(os.path.abspath("selector"))
 model = igspark.InfoGainSelectorModel.load(os.path.abspath("selector"))
-again = igspark.InfoGainSelector(featuresCol="v", outputCol="w", labelCol="churned", numTopFeatures=1)
-Pipeline(stages=[selector, again, igspark.InfoGainTree(labelCol="churned")]).fit(df).save(os.path.abspath("all"))
+again = igspark.InfoGainSelector(featuresCol="v", outputCol="w", labelCol="churned")
+again.setNumTopFeatures(1)
+stages = [selector, again, igspark.InfoGainTree(labelCol="churned")]
+Pipeline(stages=stages).fit(df).save(os.path.abspath("all"))
 out = PipelineModel.load(os.path.abspath("all")).transform(df)
+counts = igspark.Counts.read(spark, os.path.abspath("counts"))
 print(json.dumps({
     "gains": dict(scores.to_spark().select("feature", "info_gain").collect()),
     "feed": scores.feed,
-    "rows": int(igspark.Counts.read(spark, os.path.abspath("counts")).score().to_pandas()["rows"][0]),
+    "rows": int(counts.score().to_pandas()["rows"][0]),
     "picked": model.selectedNames,
     "sizes": [len(out.first().v), len(out.first().w), out.where("prediction IS NOT NULL").count()],
 }))

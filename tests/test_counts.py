@@ -37,7 +37,10 @@ def test_added_counts_equal_the_union(spark, df, tmp_path, options):
 
 def test_sql_can_query_stored_counts(spark, df, tmp_path):
     igspark.count(df, "churned").write(tmp_path / "c")
-    query = f"SELECT rows FROM parquet.`{tmp_path}/c` WHERE feature = 'plan' AND value = 'pro' AND class = 'true'"
+    query = (
+        f"SELECT rows FROM parquet.`{tmp_path}/c` WHERE feature = 'plan' AND value = 'pro' AND "
+        "class = 'true'"
+    )
     assert spark.sql(query).collect() == [(df.where("plan = 'pro' AND churned").count(),)]
     with pytest.raises(igspark.IgsparkError, match="new path"):
         igspark.count(df, "churned").write(tmp_path / "c")

@@ -284,7 +284,8 @@ def test_the_folder_outweighs_a_column_of_its_name(spark, tmp_path):
 
 def test_catalog_partitions_defaults_and_padding(spark, tmp_path):
     spark.sql(
-        f"CREATE TABLE traps (x INT, c CHAR(3), z INT, y INT, p INT) USING parquet PARTITIONED BY (p) LOCATION '{tmp_path}/t'"
+        "CREATE TABLE traps (x INT, c CHAR(3), z INT, y INT, p INT) USING parquet PARTITIONED BY "
+        f"(p) LOCATION '{tmp_path}/t'"
     )
     for folder in ("elsewhere", "t/p=7"):
         write(
@@ -358,7 +359,8 @@ def test_field_ids(spark, tmp_path):
 @pytest.mark.parametrize(("mode", "feed"), [("CORRECTED", "parquet"), ("LEGACY", "dataframe")])
 def test_int96_and_calendars(spark, tmp_path, mode, feed):
     df = spark.sql(
-        "SELECT timestamp(t) t, date(t) d, y FROM VALUES ('9999-12-31', 0), ('1000-01-01', 1), ('2020-01-01', 1) AS (t, y)"
+        "SELECT timestamp(t) t, date(t) d, y FROM VALUES ('9999-12-31', 0), ('1000-01-01', 1), "
+        "('2020-01-01', 1) AS (t, y)"
     )
     with (
         setting(spark, "spark.sql.parquet.datetimeRebaseModeInWrite", mode),

@@ -238,7 +238,10 @@ def test_every_fault_of_a_configuration_is_named_at_once(run):
     done = run(
         1,
         faulty
-        + '[output.jdbc]\nurl = "jdbc:x://h/d?password=hunter2"\npassword = "hunter2"\ntable = "a; DROP"\n',
+        + (
+            '[output.jdbc]\nurl = "jdbc:x://h/d?password=hunter2"\npassword = "hunter2"\ntable = '
+            '"a; DROP"\n'
+        ),
     )
     assert done.status == 2 and "hunter2" not in done.err
     assert [line.split(":")[0].strip() for line in done.err.splitlines()[1:]] == [

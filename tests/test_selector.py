@@ -112,7 +112,10 @@ def test_vectors_score_as_their_columns(spark, vectors, tmp_path, in_tasks, on_d
 
 
 def test_hashed_terms_stay_sparse(spark):
-    words = "array(string(id % 997), string(id % 1009 + 5000), IF(id % 2 = 0 AND id % 3 > 0, 'spam', 'ham' || id % 50))"
+    words = (
+        "array(string(id % 997), string(id % 1009 + 5000), IF(id % 2 = 0 AND id % 3 > 0, 'spam', "
+        "'ham' || id % 50))"
+    )
     hashing = HashingTF(inputCol="words", outputCol="features", numFeatures=2**18)
     df = hashing.transform(spark.range(20_000).selectExpr(f"{words} AS words", "id % 2 AS label"))
     model = InfoGainSelector(outputCol="selected", numTopFeatures=1).fit(df)
@@ -213,7 +216,8 @@ from pyspark.ml import PipelineModel
 from pyspark.sql import SparkSession
 spark = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false").getOrCreate()
 model = PipelineModel.load("model")
-print(model.stages[0].scores.top(), model.transform(spark.read.parquet("rows")).where("prediction").count())
+predicted = model.transform(spark.read.parquet("rows"))
+print(model.stages[0].scores.top(), predicted.where("prediction").count())
 """
     run = in_new_process("-c", script, cwd=tmp_path, program=[sys.executable])
     assert (

@@ -75,7 +75,8 @@ def server():
         )
         try:
             sql(
-                "CREATE TABLE customers (plan text, age float8, calls int, country text, noise float8, churned bool, dt date)"
+                "CREATE TABLE customers (plan text, age float8, calls int, country text, noise "
+                "float8, churned bool, dt date)"
             )
             for day in (1, 2):
                 rows = pa.table(customers(1000, day)).to_pandas().assign(dt=f"2027-01-0{day}")
@@ -108,7 +109,8 @@ def test_postgres_in_and_out(run, server):
     )
     assert [run(*own).status for own in [(1,), (2,), (2, other), (2,)]] == [0] * 4
     assert sql(
-        "SELECT job, run_date, count(*), count(gain_change), count(country) FROM churn_scores GROUP BY 1, 2 ORDER BY 1, 2"
+        "SELECT job, run_date, count(*), count(gain_change), count(country) FROM churn_scores "
+        "GROUP BY 1, 2 ORDER BY 1, 2"
     ) == [
         *("churn|2027-01-01|5|0|0", "churn|2027-01-02|5|5|0", "other|2027-01-02|12|0|12"),
     ]
@@ -149,7 +151,8 @@ def test_hive_metastore(tmp_path):
         script = """
 import sys
 from pyspark.sql import SparkSession
-spark = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false").enableHiveSupport().getOrCreate()
+builder = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
+spark = builder.enableHiveSupport().getOrCreate()
 print([[tuple(row) for row in spark.sql(statement).collect()] for statement in sys.argv[1:]][-1])
 """
         return in_new_process(
@@ -160,7 +163,8 @@ print([[tuple(row) for row in spark.sql(statement).collect()] for statement in s
         write_day(tmp_path / "rows", day, rows=500 * day)
     columns = "plan string, age double, calls bigint, churned boolean"
     in_hive(
-        f"CREATE EXTERNAL TABLE customers ({columns}) PARTITIONED BY (dt date) STORED AS PARQUET LOCATION '{tmp_path}/rows'",
+        f"CREATE EXTERNAL TABLE customers ({columns}) PARTITIONED BY (dt date) STORED AS PARQUET "
+        f"LOCATION '{tmp_path}/rows'",
         "MSCK REPAIR TABLE customers",
     )
     conf = (ROOT / "conf" / "catalog.toml").read_text()

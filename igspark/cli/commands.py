@@ -113,7 +113,10 @@ def _select(df: DataFrame, arguments: Namespace) -> Outcome:
             df.select(*(column.reference().alias(column.name) for column in columns)),
             arguments.write,
         )
-    title = f"Features picked by {wanted.method}, on {MEASURE_NAMES[study.options.rank_by]} about {study.subject.label.name!r}"
+    title = (
+        f"Features picked by {wanted.method}, on {MEASURE_NAMES[study.options.rank_by]} about "
+        f"{study.subject.label.name!r}"
+    )
     return Outcome(picks, picks_text(picks, title))
 
 

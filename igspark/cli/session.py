@@ -60,7 +60,8 @@ def _local(verbose: bool, needs_catalog: bool, jars: Sequence[str]) -> SparkSess
     if not shutil.which("java", path=str(Path(home, "bin")) if home else None):
         where = f"in JAVA_HOME ({home})" if home else "on the PATH"
         raise IgsparkError(
-            f"Spark needs Java 17 or newer, and there is no java {where}. Install it, or set JAVA_HOME."
+            f"Spark needs Java 17 or newer, and there is no java {where}. "
+            "Install it, or set JAVA_HOME."
         )
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")

@@ -34,7 +34,7 @@ class Context:
 
 @dataclass(frozen=True)
 class ByColumns:
-    """Segments named by the tuple of some columns' values, or of their bins where cuts are given."""
+    """Segments named by a tuple of columns' values, or of their bins where cuts are given."""
 
     types: Mapping[int, ValueType]
     cuts: Array | None = None

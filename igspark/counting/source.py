@@ -32,7 +32,7 @@ from igspark.counting.parquet_scan import (
 from igspark.counting.request import WEIGHT, Batch, Obstacle, Request, Totals
 from igspark.counting.task import count_batches
 from igspark.errors import IgsparkError
-from igspark.frames import collect_batches
+from igspark.frames import TYPED_AS_TEXT, collect_batches
 from igspark.storage import has_jvm
 
 # Starting Spark tasks takes longer than counting a table this small on the driver.
@@ -120,6 +120,8 @@ class Source:
             return map_to_blocks(picked, task), shards
 
         self.reason = "the input is a plain scan of Parquet files"
+        if any(column.metadata.get(TYPED_AS_TEXT) for column in inputs.values()):
+            self.reason = "the text was parsed once, into Parquet"
         if self._is_small(scan, size):
             return list(_count(request, 1, lambda _: feed.batches_of_span(0, 1), ())), 1
         cores = self.spark.sparkContext.defaultParallelism
@@ -159,8 +161,10 @@ class Source:
     def _collect_if_small(
         self, packed: DataFrame, size: int | None, width: int
     ) -> list[pa.RecordBatch] | None:
-        most = min(self._driver_rows, DRIVER_BYTES // (8 * width))
-        if size is None or size > most * len(self.df.columns):
+        most = min(
+            self._driver_rows // 5, DRIVER_BYTES // (8 * width)
+        )  # these pass through the JVM
+        if size is None or size > 4 * most * len(self.df.columns):
             return None
         # The size is only an estimate, so the limit is what protects the driver.
         batches = collect_batches(packed.limit(most + 1))

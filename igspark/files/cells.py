@@ -15,7 +15,10 @@ from igspark.files.options import ReadOptions
 MISSING = pa.array(["na", "n/a", "#n/a", "null", "none", "nan", "?", "-", "\\n"])
 NUMBER_LIKE = re.compile(r"[-+]?[\d.,]+")
 MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
-TIME = r"(?:[T ,]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?P<fraction>[.,]\d{1,6})?\d*)? ?(?P<half>[ap]m)? ?(?P<zone>z|utc|[-+]\d\d(?::?\d\d)?)?)?"
+TIME = (
+    r"(?:[T ,]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?P<fraction>[.,]\d{1,6})?\d*)?"
+    r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|[-+]\d\d(?::?\d\d)?)?)?"
+)
 MONTH_NAME = (
     rf"(?P<month>{MONTHS.replace(' ', '|')})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
 )
@@ -27,15 +30,16 @@ DATES = {
     "day and name": rf"(?P<day>\d\d?)[-. ]+{MONTH_NAME}[-, ]+{SHORT_YEAR}",
     "name and day": rf"{MONTH_NAME} (?P<day>\d\d?),? (?P<year>\d{{4}})",
 }
+# Readings that may both fit a column, and what to say if they then disagree.
 RIVALS = {
-    (
-        "day",
-        "month",
-    ): "has dates such as {!r}, which could be day first or month first. Give date_order (--date-order day or month).",
-    (
-        "point",
-        "comma",
-    ): "has numbers such as {!r}, whose comma could mark decimals or thousands. Give decimal (--decimal comma or point).",
+    ("day", "month"): (
+        "has dates such as {!r}, which could be day first or month first. "
+        "Give date_order (--date-order day or month)."
+    ),
+    ("point", "comma"): (
+        "has numbers such as {!r}, whose comma could mark decimals or thousands. "
+        "Give decimal (--decimal comma or point)."
+    ),
 }
 STRAY_SHARE, MANY_VALUES = 0.02, 32
 UNIT = r"^[$€£¥]|[$€£¥%]$"
@@ -97,8 +101,10 @@ class ColumnType:
         """The column's type, now that all cells are seen. Refuses a column that is ambiguous."""
         if self._stray is not None:
             raise IgsparkError(
-                f"Column {self.name!r} holds numbers or dates, but also {self._stray!r}. If that means "
-                "missing, list it in null_values (--null-values); if the column is text, name it in "
+                f"Column {self.name!r} holds numbers or dates, but also {self._stray!r}. "
+                "If that means "
+                "missing, list it in null_values (--null-values); "
+                "if the column is text, name it in "
                 "text_columns (--text-columns)."
             )
         for rivals, example in self._differing.items():

@@ -70,7 +70,8 @@ def convert(
         for name in options.text_columns:
             if name.lower() not in columns:
                 raise IgsparkError(
-                    f"text_columns names {name!r}, which the file lacks. {suggestion(name, (c.name for c in columns.values()))}"
+                    f"text_columns names {name!r}, which the file lacks. "
+                    f"{suggestion(name, (c.name for c in columns.values()))}"
                 )
 
         kept = {key: (column, column.settle()) for key, column in columns.items() if key in named}
@@ -95,7 +96,8 @@ def _batches(
                 odd = sorted(name for name in names ^ first if not name.startswith("#"))
                 if odd and kind != "json":
                     raise IgsparkError(
-                        f"{path.name} and {files[0][0].name} differ in the columns {listing(odd)}. Read files with the same columns together."
+                        f"{path.name} and {files[0][0].name} differ in the columns "
+                        f"{listing(odd)}. Read files with the same columns together."
                     )
                 folders = {
                     key: "" if value == HIVE_NULL else unquote(value)
@@ -110,7 +112,8 @@ def _batches(
                 )
         except UnicodeError as error:
             raise IgsparkError(
-                f"{path.name} is not {options.encoding} text ({getattr(error, 'reason', error)}). Give its encoding "
+                f"{path.name} is not {options.encoding} text ({getattr(error, 'reason', error)}). "
+                "Give its encoding "
                 "(--encoding cp1252, gbk or utf-16), or its format (--input-format)."
             ) from None
         except OSError as error:

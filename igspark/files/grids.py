@@ -125,7 +125,8 @@ def _delimiter(path: Path, lines: list[str], options: ReadOptions) -> str:
     dialect = clevercsv.Sniffer().sniff(sample[:50_000], delimiters=candidates)
     if dialect is None or not dialect.delimiter:
         raise IgsparkError(
-            f"The fields of {path.name} could be separated by {listing(candidates)}. Give delimiter (--delimiter)."
+            f"The fields of {path.name} could be separated by {listing(candidates)}. "
+            "Give delimiter (--delimiter)."
         )
     return str(dialect.delimiter)
 
@@ -159,7 +160,8 @@ def _header(
         bool(NUMBER_LIKE.fullmatch(name)) for name in names
     ) * 2 > len(names):
         raise IgsparkError(
-            f"The first row of {path.name} looks like data. If it is, give no_header (--no-header); "
+            f"The first row of {path.name} looks like data. "
+            "If it is, give no_header (--no-header); "
             f"if it holds the names, say so with skip_rows (--skip-rows {at})."
         )
     repeated = [
@@ -167,7 +169,8 @@ def _header(
     ]
     if repeated:
         raise IgsparkError(
-            f"{path.name} has several columns named {listing(repeated)}. Rename them, or number the "
+            f"{path.name} has several columns named {listing(repeated)}. "
+            "Rename them, or number the "
             f"columns with no_header and skip_rows (--no-header --skip-rows {at + 1})."
         )
     return at + 1, names
@@ -186,13 +189,16 @@ def _find_bad_row(
             for row in reader:
                 if len(row) != width and any(cell.strip() for cell in row):
                     raise IgsparkError(
-                        f"Line {line} of {path.name} has {len(row)} fields where the header has {width}. "
-                        "Mend that line, or give delimiter (--delimiter) or skip_rows (--skip-rows)."
+                        f"Line {line} of {path.name} has {len(row)} fields where the header has "
+                        f"{width}. "
+                        "Mend that line, or give delimiter (--delimiter) or skip_rows "
+                        "(--skip-rows)."
                     )
                 line = skipped + reader.line_num + 1
         except csv.Error as error:
             raise IgsparkError(
-                f"Line {line} of {path.name} has a stray or unclosed quote ({error}). Mend that line."
+                f"Line {line} of {path.name} has a stray or unclosed quote ({error}). "
+                "Mend that line."
             ) from None
 
 

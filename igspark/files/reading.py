@@ -62,7 +62,8 @@ def read(spark: SparkSession, path: str | os.PathLike[str], **options: Any) -> D
     kinds = sorted({_format_of(file) for file, _ in files}) if not chosen.input_format else []
     if len(kinds) > 1:
         raise IgsparkError(
-            f"{os.fspath(path)} mixes {listing(kinds)} files. Name one kind with a pattern, such as *.csv."
+            f"{os.fspath(path)} mixes {listing(kinds)} files. "
+            "Name one kind with a pattern, such as *.csv."
         )
     scratch = Path(tempfile.mkdtemp(prefix="igspark-"))
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
@@ -116,7 +117,8 @@ def _to_spark(spark: SparkSession, parquet: Path) -> DataFrame:
     metadata = pq.read_metadata(parquet)
     if 8 * metadata.num_rows * metadata.num_columns > SHIPPED_BYTES:
         raise IgsparkError(
-            f"A text file this large reaches a cluster through shared storage. Set {SCRATCH_SETTING} "
+            "A text file this large reaches a cluster through shared storage. "
+            f"Set {SCRATCH_SETTING} "
             "to a folder there, or convert the file to Parquet."
         )
     return from_arrow(spark, pq.read_table(parquet), schema)

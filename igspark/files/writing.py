@@ -11,7 +11,7 @@ from igspark.storage import locate
 
 
 def write_table(df: DataFrame, path: str) -> None:
-    """One file for a name that ends in .csv, .tsv, .json or .jsonl; else an ORC or Parquet folder."""
+    """One file for a name ending in .csv, .tsv, .json or .jsonl; else an ORC or Parquet folder."""
     target, suffix = locate(df.sparkSession, path), PurePosixPath(path).suffix.lower()
     with target.draft() as draft:
         if suffix in (".csv", ".tsv"):

@@ -62,7 +62,8 @@ def with_encoded(
             else "0"
         )
         slots.append(
-            f"CAST(IF({is_missing}, {len(values)}, coalesce(nullif({place}, 0) - 1, {len(values) + 1})) AS DOUBLE)"
+            f"CAST(IF({is_missing}, {len(values)}, coalesce(nullif({place}, 0) - 1, "
+            f"{len(values) + 1})) AS DOUBLE)"
         )
         attributes["nominal"].append(attribute | {"vals": [*values, "__missing", "__unseen"]})
     metadata = {

@@ -81,7 +81,10 @@ class Stage(HasInputCols, HasLabelCol, DefaultParamsWritable, DefaultParamsReada
                 raise IgsparkError(
                     f"Unknown Param {name!r}. {suggestion(name, (p.name for p in self.params))}"
                 )
-        return self._set(**params)
+        # As in MLlib, None leaves a Param unset; for the declared options it has a meaning.
+        return self._set(
+            **{k: v for k, v in params.items() if v is not None or k in self._declared}
+        )
 
     def write(self) -> DefaultParamsWriter:
         return _Writer(self)
@@ -143,11 +146,13 @@ class _Reader(DefaultParamsReader[Any]):
         metadata = self.loadMetadata(path, context)
         if metadata["class"].rpartition(".")[2] != self.cls.__name__:
             raise IgsparkError(
-                f"{path} holds a {metadata['class']}, not a {self.cls.__name__}. Load it with that class."
+                f"{path} holds a {metadata['class']}, not a {self.cls.__name__}. "
+                "Load it with that class."
             )
         if metadata["igsparkFormat"] > FORMAT_VERSION:
             raise IgsparkError(
-                f"{path} is in format {metadata['igsparkFormat']}, from a newer igspark. Upgrade igspark."
+                f"{path} is in format {metadata['igsparkFormat']}, from a newer igspark. "
+                "Upgrade igspark."
             )
         stage: Any = self.cls()
         stage._resetUid(metadata["uid"])

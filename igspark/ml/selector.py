@@ -50,7 +50,8 @@ class _SelectorParams(Stage, HasFeaturesCol, HasOutputCol):
         column = columns[names.find(self.getFeaturesCol(), "The featuresCol")]
         if not column.is_vector:
             raise IgsparkError(
-                f"The featuresCol {column.name!r} does not hold vectors. Give plain columns as inputCols."
+                f"The featuresCol {column.name!r} does not hold vectors. "
+                "Give plain columns as inputCols."
             )
         return column
 
@@ -97,7 +98,8 @@ class InfoGainSelector(_SelectorParams, Estimator["InfoGainSelectorModel"]):
         names, nominal = slots_of(dataset, self._vector_column(dataset))
         if not 0 < len(names) <= MAX_TABLES:
             raise IgsparkError(
-                f"Vectors must have from 1 to {MAX_TABLES:,} slots, not {len(names):,}. Hash to fewer."
+                f"Vectors must have from 1 to {MAX_TABLES:,} slots, not {len(names):,}. "
+                "Hash to fewer."
             )
         nominal = [name for name in nominal if name not in options.numeric]
         return Study(dataset, replace(options, categorical=(*options.categorical, *nominal)), names)
@@ -151,7 +153,8 @@ class InfoGainSelectorModel(_SelectorParams, Fitted, Model):
             return dataset
         if fitted["encodings"] is None:
             raise IgsparkError(
-                "This model was fitted without outputCol, so it has no encodings. Set it, and fit again."
+                "This model was fitted without outputCol, so it has no encodings. "
+                "Set it, and fit again."
             )
         refuse_taken(dataset, [output])
         return with_encoded(dataset, fitted["names"], fitted["encodings"], output)

@@ -37,7 +37,8 @@ class InfoGainTree(_TreeParams, Estimator["InfoGainTreeModel"]):
         label = study.label_column
         if label.value_type is None:
             raise IgsparkError(
-                f"A tree can't predict {label.name!r}, of type {label.data_type.simpleString()}. Cast it to string."
+                f"A tree can't predict {label.name!r}, of type {label.data_type.simpleString()}. "
+                "Cast it to string."
             )
         tree = grow(study, TreeOptions(**self._options(TreeOptions)))
         fitted = {"tree": tree.to_plain(), "labelType": label.data_type.simpleString()}

@@ -16,9 +16,15 @@ MEASURE_NAMES = {
 }
 FLAG_WORDS = {
     "constant": "It has one value, so it can tell nothing.",
-    "identifier": "It looks like an ID: its gain comes from telling rows apart, and won't carry over to new rows.",
+    "identifier": (
+        "It looks like an ID: its gain comes from telling rows apart, and won't carry over to "
+        "new rows."
+    ),
     "leak": "It nearly gives the label away. Check that it is known before the label is.",
-    "no_cut": "No cut was worth its cost, so its 0 means too little evidence. Quantile binning shows more.",
+    "no_cut": (
+        "No cut was worth its cost, so its 0 means too little evidence. "
+        "Quantile binning shows more."
+    ),
 }
 
 

@@ -11,7 +11,7 @@ from igspark.report.content import FLAG_WORDS, Working
 from igspark.report.terminal import as_text, grid
 from igspark.report.text import segment_name, shown
 
-LISTED_VALUES, LISTED_CLASSES = 20, 12
+LISTED_VALUES, LISTED_CLASSES, SPELLED_TERMS = 20, 12, 4
 
 
 def folded(working: Working) -> pd.DataFrame:
@@ -43,51 +43,52 @@ def commonest_classes(table: pd.DataFrame, most: int) -> pd.DataFrame:
 def explain(working: Working) -> str:
     row, table = working.row, folded(working)
     name, label = shown(row["feature"]), shown(working.table.columns.name)
-    counts = table.to_numpy(dtype=float)
-    totals = counts.sum(axis=0)
     where = f" where {segment_name(working.segment)}" if working.segment else ""
-    parts: list[RenderableType] = [
-        Text(f"What {name} (A) tells about {label} (D){where}: {row['rows']:,} rows, in bits\n"),
-        _table(name, table, working, entropies=False)
-        if working.spreads_missing and row["missing"]
-        else "",
-    ]
-    if working.spreads_missing and row["missing"]:
-        known = counts[:-1]
-        counts = known + ratio(known.sum(axis=1), known.sum())[:, None] * counts[-1]
-        table = pd.DataFrame(counts, table.index[:-1], table.columns)
+    title = f"What {name} (A) tells about {label} (D){where}: {row['rows']:,} rows, in bits\n"
+    parts: list[RenderableType] = [Text(title)]
+    is_spread = working.spreads_missing and 0 < row["missing"] < row["rows"]
+    if is_spread:
+        parts.append(_table(name, table, working, entropies=False))
         parts.append(
             Text("\nThe missing rows are shared out in proportion to each value's rows:\n")
         )
-    weights, entropies = ratio(counts.sum(axis=1), totals.sum()), _entropies(counts, working)
+        known, missing = table.iloc[:-1], table.to_numpy()[-1]
+        totals = known.to_numpy().sum(axis=1)
+        table = known + np.outer(ratio(totals, totals.sum()), missing)
     parts.append(_table(name, table, working, entropies=True))
 
-    shares = " ".join(
-        f"- {share:.4f} log2 {share:.4f}" for share in ratio(totals, totals.sum()) if share
-    )
-    terms = " + ".join(f"{w:.4f} × {h:.4f}" for w, h in zip(weights, entropies, strict=True))
-    gain, adjusted = row["info_gain"], row["adjusted_gain"]
-    is_plain = not working.is_weighted and not (working.spreads_missing and row["missing"])
-    steps = {
-        "H(D)": f"{shares if len(totals) <= 4 and shares else '- Σ p log2 p over the classes'} = {row['label_entropy']:.4f}",
-        "H(D|A)": f"{terms if 0 < len(weights) <= 5 else 'Σ weight × entropy'} = {row['conditional_entropy']:.4f}",
-        "Information gain": f"H(D) - H(D|A) = {row['label_entropy']:.4f} - {row['conditional_entropy']:.4f} = {gain:.4f}",
-        "Split information": f"H(A) = - Σ weight log2 weight over every value = {row['split_info']:.4f}",
-        "Gain ratio": f"gain / H(A) = {gain:.4f} / {row['split_info']:.4f} = {row['gain_ratio']:.4f}"
-        if row["split_info"]
-        else "0, as H(A) is 0",
-        "Gain by chance": f"{working.chance:.4f}, the mean gain were the labels shuffled"
-        + " (on plain row counts)" * (not is_plain),
-        "Adjusted gain": (
-            f"max(0, {gain:.4f} - {working.chance:.4f})"
-            if is_plain
-            else "gain × the share of it that chance leaves on plain row counts"
-        )
-        + f" = {adjusted:.4f}",
-    }
+    steps = _steps(table.to_numpy(dtype=float), working, not (is_spread or working.is_weighted))
     lines = [f"{step:<18} {text}" for step, text in steps.items()]
     lines += [f"Flagged {flag}. {FLAG_WORDS[flag]}" for flag in row["flags"]]
-    return as_text(Group(*filter(None, parts), Text("\n" + "\n".join(lines))))
+    return as_text(Group(*parts, Text("\n" + "\n".join(lines))))
+
+
+def _steps(counts: Array, working: Working, is_plain: bool) -> dict[str, str]:
+    measures = ("label_entropy", "conditional_entropy", "info_gain", "split_info", "gain_ratio")
+    before, after, gain, split, gain_ratio = (f"{working.row[name]:.4f}" for name in measures)
+    shares, weights = (ratio(counts.sum(axis=axis), counts.sum()) for axis in (0, 1))
+
+    label_terms, value_terms = "- Σ p log2 p over the classes", "Σ weight × entropy"
+    if 0 < np.count_nonzero(shares) <= SPELLED_TERMS:
+        label_terms = " ".join(f"- {share:.4f} log2 {share:.4f}" for share in shares if share)
+    if len(weights) <= SPELLED_TERMS:
+        products = zip(weights, _entropies(counts, working), strict=True)
+        value_terms = " + ".join(f"{weight:.4f} × {bits:.4f}" for weight, bits in products)
+    chance = f"{working.chance:.4f}, the mean gain were the labels shuffled"
+    adjustment = f"max(0, {gain} - {working.chance:.4f})"
+    if not is_plain:
+        chance += " (on plain row counts)"
+        adjustment = "gain × the share of it that chance leaves on plain row counts"
+    division = f"gain / H(A) = {gain} / {split} = {gain_ratio}"
+    return {
+        "H(D)": f"{label_terms} = {before}",
+        "H(D|A)": f"{value_terms} = {after}",
+        "Information gain": f"H(D) - H(D|A) = {before} - {after} = {gain}",
+        "Split information": f"H(A) = - Σ weight log2 weight over every value = {split}",
+        "Gain ratio": division if working.row["split_info"] else "0, as H(A) is 0",
+        "Gain by chance": chance,
+        "Adjusted gain": f"{adjustment} = {working.row['adjusted_gain']:.4f}",
+    }
 
 
 def _entropies(counts: Array, working: Working) -> Array:

@@ -67,7 +67,8 @@ def ranking_text(ranking: Ranking, top: int | None = None, most_segments: int | 
                 ]
             )
             flags.update(row["flags"])
-        about = f"{own['rows'].max():,} rows, label entropy {own['label_entropy'].iloc[own['rows'].argmax()]:.4f} bits"
+        fullest = own.iloc[own["rows"].argmax()]
+        about = f"{fullest['rows']:,} rows, label entropy {fullest['label_entropy']:.4f} bits"
         parts.append(Text(f"\n{segment_name(segment)}: {about}\n" if segment else f"{about}\n"))
         parts.append(grid(headings, rows, left={1, 2, len(headings) - 2, len(headings) - 1}))
         if len(best) < len(own):

@@ -23,7 +23,8 @@ def fitted_columns(df: DataFrame, fields: Sequence[Field]) -> list[Column]:
         now = column.value_type
         if column.data_type.typeName() != "void" and (now is None or now.family != kind.family):
             raise IgsparkError(
-                f"{name!r} was {kind.family} when the model was fitted, and is {column.data_type.simpleString()} now. Cast it back, or fit again."
+                f"{name!r} was {kind.family} when the model was fitted, and is "
+                f"{column.data_type.simpleString()} now. Cast it back, or fit again."
             )
     return found
 

@@ -175,7 +175,8 @@ class Ledger:
             names = _large_identifiers(pooled.survey(self.options), self.subject)
         if names:
             log.warning(
-                f"Left {listing(names)} out of the stored counts: they are identifiers, and counts hold the data's own values."
+                f"Left {listing(names)} out of the stored counts: they are identifiers, and "
+                "counts hold the data's own values."
             )
         return self.without(names)
 

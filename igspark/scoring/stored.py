@@ -52,7 +52,8 @@ def parse_header(text: str | None, path: str) -> tuple[Subject, Options]:
     stored = json.loads(text)
     if stored["version"] > VERSION:
         raise IgsparkError(
-            f"{path} holds counts in format {stored['version']}, from a newer igspark. Upgrade igspark."
+            f"{path} holds counts in format {stored['version']}, from a newer igspark. "
+            "Upgrade igspark."
         )
 
     def field(name: str, kind: list[Any]) -> Field:

@@ -174,7 +174,10 @@ class Study:
             )
             source = Source(self.source.df, {0: self.columns[LABEL]} | weights)
             survey = take_survey(source.reduce, request, recipe, lambda _: None)
-            unaddable = "label_bins was a number of quantiles, which differ between counts. Give it a list of cuts"
+            unaddable = (
+                "label_bins was a number of quantiles, which differ between counts. "
+                "Give it a list of cuts"
+            )
             return replace(
                 self.subject,
                 label_cuts=survey.cuts(0) if len(survey.feature) else [],
@@ -184,7 +187,8 @@ class Study:
             cuts = {kind.key_at_most(cut): cut for cut in wanted or ()}
         except (ValueError, TypeError, ArithmeticError):
             raise IgsparkError(
-                f"label_bins {list(wanted or ())} are not values of {name!r}, a {kind.family} column."
+                f"label_bins {list(wanted or ())} are not values of {name!r}, a {kind.family} "
+                "column."
             ) from None
         return replace(self.subject, label_cuts=[cuts[key] for key in sorted(cuts)])
 
@@ -222,7 +226,8 @@ def check_totals(
     if len(classes) > MAX_CLASSES or (fractional and len(classes) > FEW_VALUES):
         problem = "is continuous" if fractional else f"has over {MAX_CLASSES:,} classes"
         raise IgsparkError(
-            f"The label {label!r} {problem}. Cut it into classes with label_bins (--label-bins 10), or choose another label."
+            f"The label {label!r} {problem}. "
+            "Cut it into classes with label_bins (--label-bins 10), or choose another label."
         )
     if len(totals.segments) > request.max_segments:
         raise IgsparkError(
@@ -237,7 +242,8 @@ def check_totals(
         raise IgsparkError(f"The label {label!r} is null in every row. Choose another label.")
     if len(classes) == 1:
         raise IgsparkError(
-            f"The label {label!r} has only one class, {subject.class_names(classes)[0]!r}, so there "
+            f"The label {label!r} has only one class, {subject.class_names(classes)[0]!r}, so "
+            "there "
             "is nothing to explain. Choose another label, or widen the filter."
         )
     if not totals.by_segment(totals.segments)[:, 1].any():
@@ -267,7 +273,8 @@ def _roles(columns: list[Column], names: Names, options: Options) -> dict[int, C
             "decimal",
         ):
             raise IgsparkError(
-                f"{role} column {name!r} is of type {column.data_type.simpleString()}. Cast it to a number."
+                f"{role} column {name!r} is of type {column.data_type.simpleString()}. "
+                "Cast it to a number."
             )
         roles[number] = column
     return roles
@@ -284,5 +291,6 @@ def _refuse_case_variants(classes: list[Any]) -> None:
         if isinstance(name, str) and first.setdefault(name.lower(), name) != name:
             raise IgsparkError(
                 f"The label has classes {first[name.lower()]!r} and {name!r}, which differ only in "
-                "letter case. Set label_case (--label-case) to fold to join them, or keep to keep both."
+                "letter case. "
+                "Set label_case (--label-case) to fold to join them, or keep to keep both."
             )

@@ -25,5 +25,6 @@ class SelectOptions(Declared):
     def check_against(self, options: Options) -> None:
         if self.method != "top" and options.rank_by not in ("adjusted_gain", "info_gain"):
             raise IgsparkError(
-                f"{self.method} adds up gains, so rank_by must be adjusted_gain or info_gain, not {options.rank_by}."
+                f"{self.method} adds up gains, so rank_by must be adjusted_gain or info_gain, not "
+                f"{options.rank_by}."
             )

@@ -97,7 +97,8 @@ def kept_features(names: Names, wanted: SelectOptions) -> list[int]:
     )
     if len(kept) > wanted.k:
         raise IgsparkError(
-            f"keep names {len(kept)} features, more than the {wanted.k} to pick. Pick more, or keep fewer."
+            f"keep names {len(kept)} features, more than the {wanted.k} to pick. "
+            "Pick more, or keep fewer."
         )
     return kept
 

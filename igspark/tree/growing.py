@@ -30,10 +30,8 @@ def grow(study: Study, options: TreeOptions) -> Tree:
     tree = Tree(list(subject.features), subject.label, classes, [root])
 
     # An identifier would always win, or be the only feature of at least average gain.
-    if survey.identifier.any():
-        study.notify(
-            f"Left out {listing([tree.features[n].name for n in survey.feature[survey.identifier]])}: they are identifiers."
-        )
+    if dropped := [tree.features[n].name for n in survey.feature[survey.identifier]]:
+        study.notify(f"Left the identifiers {listing(dropped)} out of the tree.")
     usable = ~survey.identifier & ~survey.flags["constant"]
     numeric = survey.facts["numeric"]
     kinds = survey.recipe.kinds._replace(
@@ -60,7 +58,8 @@ def grow(study: Study, options: TreeOptions) -> Tree:
         ]
         if is_full:
             study.notify(
-                f"The tree stopped at the limit of {MAX_NODES:,} nodes. Lower max_depth, or raise min_instances_per_node."
+                f"The tree stopped at the limit of {MAX_NODES:,} nodes. "
+                "Lower max_depth, or raise min_instances_per_node."
             )
         if is_full or not open_nodes or depth == options.max_depth:
             break

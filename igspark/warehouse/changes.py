@@ -45,7 +45,7 @@ def keyed(rows: pd.DataFrame, segment_columns: list[str]) -> dict[Key, Mapping[s
 
 
 def shifts(before: Ledger, newest: Ledger, window: Result) -> dict[Key, Shift]:
-    """Compare the periods as if they were two classes. Bins and commonest values are the earlier's."""
+    """Compare the periods as two classes. The earlier one sets the bins and commonest values."""
     both = before.as_class(0, 1.0) + newest.as_class(1, 0.0)
     subject, rows = both.subject, window.rows
     numeric = {name.lower() for name in rows["feature"][rows["kind"] == "numeric"]}

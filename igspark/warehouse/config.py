@@ -219,7 +219,7 @@ def _described(error: Mapping[str, Any]) -> str:
 
 
 def _conflicts(written: Mapping[str, Any]) -> Iterator[str]:
-    """Rules that span keys. They read the raw file, so they are reported beside all other faults."""
+    """Rules that span keys. They read the raw file, to be reported beside all other faults."""
 
     def at(path: str) -> Any:
         value: Any = written

@@ -78,7 +78,8 @@ class DatabaseResults:
         target = self.config.table
         if any(set(name) & set('"`[]') for name in rows.column_names):
             raise IgsparkError(
-                "A segment column has a quote or bracket in its name, which a database can't take. Rename it."
+                "A segment column has a quote or bracket in its name, which a database can't "
+                "take. Rename it."
             )
         # Named after the run, so that a rerun clears away what a killed run left.
         digest = hashlib.sha256(f"{target} {job} {day}".encode()).hexdigest()[:16]
@@ -120,7 +121,8 @@ class DatabaseResults:
                     f"INSERT INTO {target} ({listed}) SELECT {listed} FROM {staging}"
                 ) != len(rows):
                     raise IgsparkError(
-                        f"Another run of {job} for {day} is writing too. Run it again when that one ends."
+                        f"Another run of {job} for {day} is writing too. "
+                        "Run it again when that one ends."
                     )
                 statement.executeUpdate(f"DROP TABLE {staging}")
                 connection.commit()
@@ -189,7 +191,8 @@ def _explained(role: str) -> Iterator[None]:
             said = str(cause.toString()).splitlines()[0]
             if "ClassNotFoundException" in said or "No suitable driver" in said:
                 raise IgsparkError(
-                    f"The {role} database's JDBC driver was not found. Give its file as jar, or with spark-submit --jars."
+                    f"The {role} database's JDBC driver was not found. "
+                    "Give its file as jar, or with spark-submit --jars."
                 ) from None
             is_sql = "getSQLState" in dir(cause)
             if is_sql and str(cause.getSQLState()).startswith(MENDABLE_STATES):

@@ -110,5 +110,6 @@ class Days:
             )
             return df.where((values >= start) & (values < end))
         raise IgsparkError(
-            f"The date_column {column.name!r} is of type {column.data_type.simpleString()}. Choose a column of dates."
+            f"The date_column {column.name!r} is of type {column.data_type.simpleString()}. "
+            "Choose a column of dates."
         )

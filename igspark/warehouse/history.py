@@ -35,7 +35,8 @@ class History:
         names = [entry.name for entry in root.entries() if not entry.name.startswith(".")]
         if (names and not (root / MARKER).exists()) or (root.exists() and not root.is_folder()):
             raise IgsparkError(
-                f"The history {root} holds data that igspark did not write. Give a new or empty folder."
+                f"The history {root} holds data that igspark did not write. "
+                "Give a new or empty folder."
             )
         source = job.input.model_dump(
             exclude={

@@ -44,7 +44,8 @@ class FolderResults:
         foreign = [name for name in names if not RUN_FILE.fullmatch(name) and name != "_SUCCESS"]
         if foreign or (folder.exists() and not folder.is_folder()):
             raise IgsparkError(
-                f"The output {folder} holds data that igspark did not write ({listing(foreign or [folder.name], 3)}). Give a new or empty folder."
+                f"The output {folder} holds data that igspark did not write "
+                f"({listing(foreign or [folder.name], 3)}). Give a new or empty folder."
             )
         self._schema()
         for name in names[:1]:
@@ -66,7 +67,8 @@ class FolderResults:
             schema = rows.schema if known is None else pa.unify_schemas([known, rows.schema])
         except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
             raise IgsparkError(
-                f"A segment column's type differs from earlier results in {self.folder} ({error}). Cast it, or give a new output."
+                f"A segment column's type differs from earlier results in {self.folder} "
+                f"({error}). Cast it, or give a new output."
             ) from None
         if known is None or len(schema) > len(known):
             (self.folder / SCHEMA_FILE).write(parquet_bytes(schema.empty_table()))
@@ -82,7 +84,8 @@ class FolderResults:
         version = (schema.metadata or {}).get(VERSION_KEY)
         if version is None or int(version) > VERSION:
             raise IgsparkError(
-                f"The output {self.folder} holds data that this igspark did not write. Give a new folder, or upgrade igspark."
+                f"The output {self.folder} holds data that this igspark did not write. "
+                "Give a new folder, or upgrade igspark."
             )
         return schema
 
@@ -131,7 +134,8 @@ class TableResults:
         facts = {row.col_name: row.data_type for row in described}
         if facts.get("Provider", "").lower() != "parquet" or "# Partition Information" in facts:
             raise IgsparkError(
-                f"{self.name} is not an unpartitioned Parquet table. Name a new table, and igspark will make it."
+                f"{self.name} is not an unpartitioned Parquet table. "
+                "Name a new table, and igspark will make it."
             )
         return FolderResults(locate(self.spark, facts["Location"]))
 

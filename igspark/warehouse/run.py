@@ -101,8 +101,10 @@ def _run(spark: SparkSession, job: Job, run_date: date) -> list[str]:
     if alerts:
         log.warning(f"Alerts for {listing(list(dict.fromkeys(alerts)), 20)}.")
     log.info(
-        f"job={job.name} run_date={run_date} rows={window.rows} features={ranking['feature'].nunique()} "
-        f"days={len(window.days)} counted={window.counted} feed={window.feed} alerts={len(alerts)} seconds={time.perf_counter() - started:.2f}"
+        f"job={job.name} run_date={run_date} rows={window.rows} "
+        f"features={ranking['feature'].nunique()} "
+        f"days={len(window.days)} counted={window.counted} feed={window.feed} "
+        f"alerts={len(alerts)} seconds={time.perf_counter() - started:.2f}"
     )
     return alerts
 

@@ -39,7 +39,8 @@ class Window:
 
 def no_rows(day: date) -> IgsparkError:
     return IgsparkError(
-        f"The input has no rows for {day}. Check that the day has arrived, and the date_column, lag_days and where."
+        f"The input has no rows for {day}. "
+        "Check that the day has arrived, and the date_column, lag_days and where."
     )
 
 
@@ -54,7 +55,8 @@ def study_of(job: Job, df: DataFrame) -> Study:
     for key, patterns in lists.items():
         for absent in (own for own in patterns if own not in present[key]):
             log.warning(
-                f"score.{key} names {absent!r}, which the input lacks. {suggestion(absent, names.names)}"
+                f"score.{key} names {absent!r}, which the input lacks. "
+                f"{suggestion(absent, names.names)}"
             )
     present["exclude"] += [job.input.date_column] * bool(job.input.date_column)
     return Study(
@@ -90,12 +92,14 @@ def score_window(
             continue
         if retyped := counts.subject.retyped(newest.subject):
             study.notify(
-                f"The type of {listing(retyped)} has changed, so days with the old type are left out of its scores."
+                f"The type of {listing(retyped)} has changed, so days with the old type are left "
+                "out of its scores."
             )
         earlier[own] = counts.without(retyped)
     if skipped:
         study.notify(
-            f"Skipped {len(skipped)} of the window's days, which have no rows: {', '.join(skipped)}."
+            f"Skipped {len(skipped)} of the window's days, which have no rows: "
+            f"{', '.join(skipped)}."
         )
 
     before = reduce(operator.add, earlier.values()) if earlier else None
