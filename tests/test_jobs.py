@@ -218,6 +218,7 @@ def test_a_run_that_dies_leaves_earlier_results_whole(run, monkeypatch, survives
         ("warehouse/churn_counts", "theirs", "did not write"),
         ("churn_counts", "churn_scores", "overlap"),
         ("plan != 'test'", "plan = 'test'", "no rows for 2027-01-01"),
+        ("[score]", '[score]\nexclude = ["niose"]', "Did you mean 'noise'"),
         ("lag_days = 0", "lag_days = 5", "no rows for 2026-12-27"),
     ],
 )

@@ -17,6 +17,7 @@ from igspark.files.inputs import filtered, read_query, read_table
 from igspark.files.options import ReadOptions
 from igspark.files.reading import read
 from igspark.files.writing import write_table
+from igspark.guards import refuse_overwriting
 from igspark.report.content import MEASURE_NAMES
 from igspark.report.export import to_csv, to_json
 from igspark.report.terminal import confusion_text, picks_text, ranking_text
@@ -25,7 +26,7 @@ from igspark.scoring.scores import Scores
 from igspark.scoring.study import Study
 from igspark.selection.options import SelectOptions
 from igspark.selection.picks import select_in
-from igspark.storage import Location, locate, refuse_overwriting
+from igspark.storage import Location, locate
 from igspark.tree.growing import grow
 from igspark.tree.options import TreeOptions
 from igspark.tree.predicting import confusion

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame
 
-from igspark.storage import locate, refuse_delta
+from igspark.guards import refuse_delta
+from igspark.storage import locate
 
 PARQUET = "org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat"
 ROW_PICKERS = {"FilterExec", "SampleExec"}

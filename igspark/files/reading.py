@@ -20,7 +20,8 @@ from igspark.errors import IgsparkError, first_line, listing
 from igspark.files.convert import convert
 from igspark.files.options import ReadOptions
 from igspark.frames import TYPED_AS_TEXT, from_arrow
-from igspark.storage import Location, has_jvm, locate, refuse_delta
+from igspark.guards import refuse_delta
+from igspark.storage import Location, has_jvm, locate
 
 COMPRESSED = (".gz", ".bz2", ".zst")
 FORMAT_OF_SUFFIX = {

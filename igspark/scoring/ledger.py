@@ -27,6 +27,7 @@ from igspark.counting.tally import TASK_CELLS, Tally
 from igspark.counting.values import ValueType
 from igspark.errors import IgsparkError, first_line, listing, log
 from igspark.frames import from_arrow
+from igspark.scoring.checks import check_totals, unlabelled_notice
 from igspark.scoring.digest import DRIVER_CELLS, merged_counts
 from igspark.scoring.kinds import MANY_VALUES
 from igspark.scoring.options import KINDS, Options
@@ -40,7 +41,7 @@ from igspark.scoring.stored import (
     tally_to_rows,
     totals_to_rows,
 )
-from igspark.scoring.study import Study, check_totals, choose, recipe_for, unlabelled_notice
+from igspark.scoring.study import Study, choose, recipe_for
 from igspark.scoring.subject import Field, Subject
 from igspark.scoring.survey import Survey, take_survey
 

@@ -28,12 +28,20 @@ RESULT_TYPES = {
     "cuts": pa.list_(pa.string()),
     "flags": pa.list_(pa.string()),
 }
-JOB_COLUMNS = ("job", "run_date", "pick_order", "gain_change", "rank_change", "drift", "alerts")
+JOB_TYPES = {  # the columns that a scheduled job adds
+    "job": pa.string(),
+    "run_date": pa.date32(),
+    "pick_order": pa.int64(),
+    "gain_change": pa.float64(),
+    "rank_change": pa.int64(),
+    "drift": pa.float64(),
+    "alerts": pa.list_(pa.string()),
+}
 
 
 def segment_columns(segments: Sequence[Field]) -> dict[str, ValueType]:
     """Result columns for the segments. One named like a result column gets a prefix."""
-    taken = {*RESULT_TYPES, *JOB_COLUMNS}
+    taken = {*RESULT_TYPES, *JOB_TYPES}
     return {f"segment_{name}" if name.lower() in taken else name: kind for name, kind in segments}
 
 

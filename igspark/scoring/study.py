@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from pyspark.sql import DataFrame
 
 from igspark.counting.columns import Column, Names, columns_of, is_case_sensitive
@@ -14,7 +13,6 @@ from igspark.counting.request import (
     COUNT,
     FIRST_SEGMENT,
     LABEL,
-    MAX_CLASSES,
     MAX_SEGMENTS,
     SLOT,
     VECTOR,
@@ -27,8 +25,8 @@ from igspark.counting.values import ValueType
 from igspark.errors import IgsparkError, listing, log
 from igspark.frames import TYPED_AS_TEXT
 from igspark.measures.binning import Binning
+from igspark.scoring.checks import check_totals, refuse_case_variants, unlabelled_notice
 from igspark.scoring.digest import Recipe
-from igspark.scoring.kinds import FEW_VALUES
 from igspark.scoring.options import Options
 from igspark.scoring.result import Result
 from igspark.scoring.subject import Field, Kinds, Subject
@@ -37,11 +35,6 @@ from igspark.scoring.survey import Survey, take_survey
 MAX_FEATURES = 20_000
 MAX_TABLES = 1 << 22  # features × segments, or the size of a vector
 STRING = ValueType("string")
-FAULTS = {
-    "weight": "have a weight that is negative, null or not finite. Mend or filter out those rows",
-    "count": "have a count that is not a whole number of 0 or more. Mend or filter out those rows",
-    "vector": "have a vector that is null or not the size of the first. Make all of them one size",
-}
 
 
 class Study:
@@ -108,7 +101,7 @@ class Study:
         def check(totals: Totals) -> None:
             check_totals(totals, self.subject, self.request, needs_two_classes)
             if self.options.label_case is None and self.label_column.metadata.get(TYPED_AS_TEXT):
-                _refuse_case_variants(totals.classes)
+                refuse_case_variants(totals.classes)
 
         recipe = replace(self.recipe, **recipe_changes)
         survey = take_survey(self.source.reduce, self.request, recipe, check)
@@ -168,10 +161,8 @@ class Study:
         if isinstance(wanted, int):
             weights = {role: self.columns[role] for role in (WEIGHT, COUNT) if role in types}
             request = Request({0: kind} | {role: types[role] for role in weights}, [0])
-            by_quantile, nothing = Binning("quantile", wanted), frozenset[int]()
-            recipe = Recipe(
-                Kinds(nothing, frozenset([0]), nothing, nothing), by_quantile, by_quantile
-            )
+            by_quantile = Binning("quantile", wanted)
+            recipe = Recipe(Kinds.settled([True]), by_quantile, by_quantile)
             source = Source(self.source.df, {0: self.columns[LABEL]} | weights)
             survey = take_survey(source.reduce, request, recipe, lambda _: None)
             unaddable = (
@@ -209,54 +200,6 @@ def recipe_for(subject: Subject, options: Options, kinds: Kinds) -> Recipe:
     )
 
 
-def check_totals(
-    totals: Totals, subject: Subject, request: Request, needs_two_classes: bool
-) -> None:
-    label, classes = subject.label.name, totals.classes
-    for cause, rows in totals.faults.items():
-        if rows:
-            column = {"weight": subject.weight_col, "count": subject.count_col}.get(cause)
-            raise IgsparkError(
-                f"{rows:,} rows {FAULTS[cause]}{f' of {column!r}' if column else ''}."
-            )
-    is_number = subject.class_type.family in ("float", "decimal")
-    fractional = is_number and any(
-        np.isfinite(float(value)) and value != int(value) for value in classes
-    )
-    if len(classes) > MAX_CLASSES or (fractional and len(classes) > FEW_VALUES):
-        problem = "is continuous" if fractional else f"has over {MAX_CLASSES:,} classes"
-        raise IgsparkError(
-            f"The label {label!r} {problem}. "
-            "Cut it into classes with label_bins (--label-bins 10), or choose another label."
-        )
-    if len(totals.segments) > request.max_segments:
-        raise IgsparkError(
-            f"segment_by gives over {request.max_segments:,} segments, the limit for "
-            f"{len(subject.features):,} features. Segment by coarser columns, or filter the rows."
-        )
-    if not needs_two_classes:
-        return
-    if not totals.cells:
-        raise IgsparkError("The input has no rows. Check the path and any filter.")
-    if not classes:
-        raise IgsparkError(f"The label {label!r} is null in every row. Choose another label.")
-    if len(classes) == 1:
-        raise IgsparkError(
-            f"The label {label!r} has only one class, {subject.class_names(classes)[0]!r}, so "
-            "there "
-            "is nothing to explain. Choose another label, or widen the filter."
-        )
-    if not totals.by_segment(totals.segments)[:, 1].any():
-        raise IgsparkError(
-            f"Every weight in {subject.weight_col!r} is 0. Choose another weight column."
-        )
-
-
-def unlabelled_notice(totals: Totals, subject: Subject) -> list[str]:
-    rows = totals.rows(labelled=False)
-    return [f"Left out {rows:,} rows that have no {subject.label.name!r}."] if rows else []
-
-
 def _roles(columns: list[Column], names: Names, options: Options) -> dict[int, Column]:
     wanted = {LABEL: ("Label", options.label)}
     wanted |= {WEIGHT: ("Weight", options.weight_col)} if options.weight_col else {}
@@ -267,11 +210,8 @@ def _roles(columns: list[Column], names: Names, options: Options) -> dict[int, C
         column = columns[names.find(name, f"{role} column")]
         if any(column is other for other in roles.values()):
             raise IgsparkError(f"{column.name!r} is given two roles. Give it one.")
-        if number in (WEIGHT, COUNT) and _field(column).type.family not in (
-            "integer",
-            "float",
-            "decimal",
-        ):
+        is_number = _field(column).type.family in ("integer", "float", "decimal")
+        if number in (WEIGHT, COUNT) and not is_number:
             raise IgsparkError(
                 f"{role} column {name!r} is of type {column.data_type.simpleString()}. "
                 "Cast it to a number."
@@ -283,14 +223,3 @@ def _roles(columns: list[Column], names: Names, options: Options) -> dict[int, C
 def _field(column: Column) -> Field:
     """A label or segment of a type that can't be scored is counted by its text."""
     return Field(column.name, column.value_type or STRING)
-
-
-def _refuse_case_variants(classes: list[Any]) -> None:
-    first: dict[str, str] = {}
-    for name in classes:
-        if isinstance(name, str) and first.setdefault(name.lower(), name) != name:
-            raise IgsparkError(
-                f"The label has classes {first[name.lower()]!r} and {name!r}, which differ only in "
-                "letter case. "
-                "Set label_case (--label-case) to fold to join them, or keep to keep both."
-            )

@@ -27,6 +27,12 @@ class Kinds(NamedTuple):
     named: frozenset[int]  # categorical on the user's word, so never an identifier
     whole: frozenset[int]  # whole numbers that might be keys
 
+    @staticmethod
+    def settled(is_numeric: Sequence[bool]) -> "Kinds":
+        """Kinds that are already decided, given for each feature in order."""
+        numeric = frozenset(number for number, own in enumerate(is_numeric) if own)
+        return Kinds(frozenset(range(len(is_numeric))) - numeric, numeric, frozenset(), frozenset())
+
 
 @dataclass(frozen=True)
 class Subject:

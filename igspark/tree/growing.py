@@ -11,6 +11,7 @@ from igspark.measures.binning import Binning
 from igspark.measures.gain import ROUNDING
 from igspark.measures.impurity import log2
 from igspark.scoring.study import Study
+from igspark.scoring.subject import Kinds
 from igspark.scoring.survey import Survey, take_survey
 from igspark.tree.nodes import Node, Tree
 from igspark.tree.options import TreeOptions
@@ -33,12 +34,7 @@ def grow(study: Study, options: TreeOptions) -> Tree:
     if dropped := [tree.features[n].name for n in survey.feature[survey.identifier]]:
         study.notify(f"Left the identifiers {listing(dropped)} out of the tree.")
     usable = ~survey.identifier & ~survey.flags["constant"]
-    numeric = survey.facts["numeric"]
-    kinds = survey.recipe.kinds._replace(
-        categorical=frozenset(survey.feature[~numeric].tolist()),
-        numeric=frozenset(survey.feature[numeric].tolist()),
-        whole=frozenset(),
-    )
+    kinds = Kinds.settled(survey.facts["numeric"].tolist())
     recipe, features = replace(survey.recipe, kinds=kinds), survey.feature[usable].tolist()
     root_zones = {feature: edges for (feature, _), edges in survey.request.zones.items()}
 

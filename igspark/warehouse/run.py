@@ -3,34 +3,27 @@
 import time
 from datetime import date, timedelta
 from functools import reduce
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
+from igspark.counting.columns import columns_of
 from igspark.errors import IgsparkError, first_line, listing, log
-from igspark.scoring.ranking import JOB_COLUMNS, to_arrow
-from igspark.storage import Location, locate, refuse_overwriting
-from igspark.warehouse import changes
+from igspark.guards import refuse_overwriting
+from igspark.scoring.ranking import JOB_TYPES, to_arrow
+from igspark.scoring.result import Result
+from igspark.storage import Location, locate
+from igspark.warehouse.comparing import comparisons
 from igspark.warehouse.config import Job
 from igspark.warehouse.database import DatabaseResults
 from igspark.warehouse.days import Days
 from igspark.warehouse.history import History
 from igspark.warehouse.picking import pick_orders
 from igspark.warehouse.results import FolderResults, Results, TableResults
-from igspark.warehouse.window import Window, no_rows, score_window
+from igspark.warehouse.window import no_rows, score_window
 
 REPORTED_RUNS = 60
-JOB_TYPES = (
-    pa.string(),
-    pa.date32(),
-    pa.int64(),
-    pa.float64(),
-    pa.int64(),
-    pa.float64(),
-    pa.list_(pa.string()),
-)
 
 
 def run(spark: SparkSession, job: Job, run_date: date) -> list[str]:
@@ -57,10 +50,12 @@ def _run(spark: SparkSession, job: Job, run_date: date) -> list[str]:
     rows = days.rows_of(day)
     if rows is None:
         raise no_rows(day)
+    report = (
+        (job.output.report or "").replace("{run_date}", str(run_date)).replace("{job}", job.name)
+    )
     paths = {
         "output.path": job.output.path,
-        "output.report": job.output.report
-        and job.output.report.replace("{run_date}", str(run_date)).replace("{job}", job.name),
+        "output.report": report,
         "history.path": job.history and job.history.path,
     }
     places = {key: locate(spark, path) for key, path in paths.items() if path}
@@ -68,35 +63,29 @@ def _run(spark: SparkSession, job: Job, run_date: date) -> list[str]:
     results = _results(spark, job, places, rows)
     history = History(spark, places["history.path"], job) if job.history else None
 
+    earlier = results.earlier(job.name, run_date, REPORTED_RUNS if report else 1)
+    if not earlier:  # later on, a column may have gone; now, its name is more likely mistyped
+        columns_of(rows)[1].match(job.options.exclude, "The score.exclude column")
+
     window = score_window(job, days, day, rows, history)
-    earlier = results.earlier(job.name, run_date, REPORTED_RUNS if job.output.report else 1)
-    added = _added_columns(job, run_date, days, window, earlier[-1] if earlier else None)
-    ranking, subject = window.result.rows, window.result.subject
-    table = to_arrow(ranking, subject.segments)
-    for name, kind in zip(JOB_COLUMNS, JOB_TYPES, strict=True):
-        table = table.append_column(name, pa.array(added[name], kind))
+    ranking, picks = window.result.rows, pick_orders(job, days, window)
+    compared = comparisons(window, earlier[-1] if earlier else None, job.alerts)
+    added = [
+        {"job": job.name, "run_date": run_date, "pick_order": picks.get(table), **own}
+        for table, own in zip(ranking.index, compared, strict=True)
+    ]
+    table = to_arrow(ranking, window.result.subject.segments)
+    for name, kind in JOB_TYPES.items():
+        table = table.append_column(name, pa.array([own[name] for own in added], kind))
+    shown = ranking.join(pd.DataFrame(added, ranking.index))
+    page = _page(window.result, shown, earlier) if report else ""
 
-    page = ""
-    if job.output.report:
-        from igspark.report.page import ranking_page
-
-        shown = ranking.assign(**added)
-        page = ranking_page(
-            window.result.content()._replace(
-                rows=shown,
-                history=pd.concat(
-                    [own.dropna(axis=1, how="all") for own in (*earlier, shown)]
-                ).reindex(columns=shown.columns),
-            )
-        )
     results.replace(job.name, run_date, table)
     if page:
         places["output.report"].write(page.encode())
 
     alerts = [
-        f"{name} ({', '.join(own)})"
-        for name, own in zip(ranking["feature"], added["alerts"], strict=True)
-        if own
+        f"{row.feature} ({', '.join(row.alerts)})" for row in shown.itertuples() if row.alerts
     ]
     if alerts:
         log.warning(f"Alerts for {listing(list(dict.fromkeys(alerts)), 20)}.")
@@ -122,38 +111,9 @@ def _results(
     return results
 
 
-def _added_columns(
-    job: Job, run_date: date, days: Days, window: Window, previous: pd.DataFrame | None
-) -> dict[str, list[Any]]:
-    scores = window.result
-    segments = scores.segment_columns
-    now = changes.keyed(scores.rows, segments)
-    last = {} if previous is None else changes.keyed(previous, segments)
-    shifts, before, newest = {}, {} if job.history else last, now
-    if window.before and window.newest:
-        shifts = changes.shifts(window.before, window.newest, scores)
-        if job.alerts and job.alerts.max_gain_drop is not None:
-            before, newest = (
-                changes.keyed(window.score(own), segments) for own in (window.before, window.newest)
-            )
+def _page(result: Result, rows: pd.DataFrame, earlier: list[pd.DataFrame]) -> str:
+    from igspark.report.page import ranking_page
 
-    families = {feature.name.lower(): feature.type.family for feature in scores.subject.features}
-    picks = pick_orders(job, days, window)
-    added: dict[str, list[Any]] = {name: [] for name in JOB_COLUMNS}
-    for table, (key, row) in zip(scores.rows.index, now.items(), strict=True):
-        shift, then = shifts.get(key), last.get(key)
-        drift = shift.drift if shift and changes.has_drift(row, families[key[0]]) else None
-        own = {
-            "job": job.name,
-            "run_date": run_date,
-            "pick_order": picks.get(table),
-            "gain_change": then and row["info_gain"] - then["info_gain"],
-            "rank_change": then and row["rank"] - then["rank"],
-            "drift": drift,
-            "alerts": changes.raised(job.alerts, shift, drift, before.get(key), newest.get(key))
-            if job.alerts
-            else [],
-        }
-        for name, value in own.items():
-            added[name].append(value)
-    return added
+    wanted = ["run_date", "feature", "info_gain", *result.segment_columns]
+    runs = [own[wanted].astype(object) for own in (*earlier, rows) if set(wanted) <= set(own)]
+    return ranking_page(result.content()._replace(rows=rows, history=pd.concat(runs)))

@@ -10,10 +10,11 @@ from pyspark.sql import DataFrame
 
 from igspark.counting.columns import columns_of
 from igspark.errors import IgsparkError, listing, log, suggestion
+from igspark.scoring.checks import check_totals
 from igspark.scoring.ledger import Ledger
 from igspark.scoring.options import KINDS, Options
 from igspark.scoring.result import Result
-from igspark.scoring.study import Study, check_totals
+from igspark.scoring.study import Study
 from igspark.warehouse.config import Job
 from igspark.warehouse.days import Days
 from igspark.warehouse.history import History
