@@ -165,18 +165,12 @@ def gains(text):
     ("setup", "feed"),
     [(None, "Parquet feed"), (NO_PARQUET, "DataFrame feed: pyarrow could not read")],
 )
-def test_score(cluster, table, tmp_path, setup, feed):
+def test_score(cluster, table, setup, feed):
     run = cluster.submit(
-        "score.py",
-        table[0],
-        "--label",
-        "churned",
-        "--output",
-        tmp_path / "o.json",
-        worker_setup=setup,
+        "score.py", table[0], "--label", "churned", "--format", "json", worker_setup=setup
     )
-    assert run.status == 0 and feed in run.out + run.err
-    assert gains((tmp_path / "o.json").read_text()) == pytest.approx(table[1], abs=1e-12)
+    assert run.status == 0 and feed in run.err
+    assert gains(run.out) == pytest.approx(table[1], abs=1e-12)
 
 
 def test_an_executor_killed_in_mid_count(cluster, table, tmp_path):

@@ -23,7 +23,7 @@ def examples(language):
 
 @pytest.fixture(autouse=True)
 def beside_the_examples(spark, tmp_path, monkeypatch):
-    """The JVM keeps its own working directory, so quoted output names are made absolute."""
+    """Examples run in a scratch folder that has the example data."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
 
@@ -31,6 +31,7 @@ def beside_the_examples(spark, tmp_path, monkeypatch):
 @pytest.mark.parametrize("code", examples("python"))
 def test_python(spark, tmp_path, code):
     assert "assert " in code
+    # The JVM keeps its own working directory, so the names of outputs are made absolute.
     exec(code.replace('"loan_', f'"{tmp_path}/loan_'), {"spark": spark})
 
 

@@ -132,6 +132,15 @@ def test_any_types_nulls_and_layout(
             assert_sparks_own(own)
 
 
+@pytest.mark.parametrize("values", [3, 20_000])
+def test_strings_that_travel_packed(spark, in_tasks, values):
+    texts = [
+        f"CASE (id + {n}) % 7 WHEN 0 THEN NULL WHEN 1 THEN '' ELSE '值' || id % {values} END x{n}"
+        for n in range(5)
+    ]
+    assert_sparks_own(spark.range(21_000, numPartitions=1).selectExpr(*texts, "id % 2 y"))
+
+
 def test_every_type_at_once(spark, tmp_path):
     rng = np.random.default_rng(0)
     columns = {
@@ -406,7 +415,7 @@ def test_invalid_utf8_values_stay_apart(spark, tmp_path):
         tmp_path / "t",
         {"x": pa.array([b"\xff", b"\xfe"] * 2).view(pa.string()), "y": [0, 1] * 2},
     )
-    for own in (df, df.coalesce(1)):
+    for own in (df, df.selectExpr("*", "x a", "x b", "x c").coalesce(1)):
         assert list(igspark.score(own, "y").table("x").index) == ["\\xfe", "\\xff"]
 
 

@@ -1,6 +1,5 @@
 """What `score`, `select` and `tree` do once Spark is running."""
 
-import sys
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import PurePosixPath
@@ -11,6 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from igspark.cli.arguments import given
+from igspark.cli.messages import tell
 from igspark.counting.request import COUNT
 from igspark.errors import IgsparkError
 from igspark.files.inputs import filtered, read_query, read_table
@@ -50,7 +50,8 @@ def carry_out(spark: SparkSession, arguments: Namespace) -> str:
     form = arguments.format or PurePosixPath(arguments.output or "").suffix.lower().lstrip(".")
     if form in ("csv", "json"):
         printed = (to_csv if form == "csv" else to_json)(outcome.rows) + "\n"
-        sys.stderr.write(outcome.more and f"{outcome.more}\n")
+        if outcome.more:
+            tell(outcome.more)
     else:
         printed = "\n\n".join(filter(None, (outcome.text, outcome.more))) + "\n"
     if "report" in targets:

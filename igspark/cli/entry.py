@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 
 from igspark.cli.arguments import given, parser
+from igspark.cli.messages import tell
 from igspark.errors import IgsparkError, first_line
 from igspark.files.options import ReadOptions
 from igspark.scoring.options import Options
@@ -26,14 +27,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("default" if verbose else "ignore")
             return _run_job(arguments) if arguments.command == "run" else _run_command(arguments)
     except IgsparkError as error:
-        print(f"igspark: {error}", file=sys.stderr)
+        tell(f"igspark: {error}")
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
     except Exception as error:
         if verbose:
             raise
-        print(f"igspark: failed: {first_line(error)} (--verbose shows more)", file=sys.stderr)
+        tell(f"igspark: failed: {first_line(error)} (--verbose shows more)")
         return FAILED
 
 

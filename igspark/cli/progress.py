@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import pyspark
 from pyspark.sql import SparkSession
 
+from igspark.cli.messages import tell
 from igspark.errors import log
 from igspark.storage import has_jvm
 
@@ -23,7 +24,7 @@ class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if (notice := record.getMessage()) not in self.said:
             self.said.add(notice)
-            print(notice, file=sys.stderr)
+            tell(notice)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from igspark.cli.messages import is_submitted
 from igspark.errors import IgsparkError
 
 CATALOG = "spark.sql.catalogImplementation"
@@ -26,9 +27,7 @@ def has_metastore() -> bool:
         Path(folder, "hive-site.xml")
         for folder in (*folders, os.environ.get("SPARK_HOME", ".") + "/conf")
     ]
-    return "PYSPARK_GATEWAY_PORT" in os.environ or any(
-        path.exists() for path in (Path("metastore_db"), *sites)
-    )
+    return is_submitted() or any(path.exists() for path in (Path("metastore_db"), *sites))
 
 
 @contextmanager
@@ -37,7 +36,7 @@ def session(verbose: bool, needs_catalog: bool, jars: Sequence[str] = ()) -> Ite
         yield active
     elif "SPARK_REMOTE" in os.environ:
         yield SparkSession.builder.getOrCreate()
-    elif "PYSPARK_GATEWAY_PORT" in os.environ:
+    elif is_submitted():
         with _submitted(verbose, needs_catalog) as spark:
             yield spark
     else:
@@ -72,6 +71,7 @@ def _local(verbose: bool, needs_catalog: bool, jars: Sequence[str]) -> SparkSess
         "spark.driver.memory": f"{max(1024, megabytes // 3)}m",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
+        "spark.sql.codegen.maxFields": "300",  # past this many columns, Spark reads row by row
         CATALOG: "hive" if needs_catalog else "in-memory",
     }
     if jars:

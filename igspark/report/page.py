@@ -79,7 +79,9 @@ def _section(
         "rows": rows,
         "features": len(own),
         "bars": rows[:BARS],
-        "longest": max(row["info_gain"] for row in rows[:BARS]) or 1,
+        # An identifier's gain would dwarf the others, so its bar may run off the scale.
+        "longest": max(row["info_gain"] * ("identifier" not in row["flags"]) for row in rows[:BARS])
+        or 1,
         "workings": [_working(ranking.working(table)) for table in explained]
         if ranking.working
         else [],
