@@ -1,6 +1,6 @@
 """Options declared once, as fields with help and rules. Flags, keys and Params come from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import MISSING, Field, dataclass, field, fields, replace
 from numbers import Integral, Real
 from typing import Any, TypeVar
@@ -55,7 +55,7 @@ def checked(declared: Field[Any], value: Any) -> Any:
         return None
     if "choices" in rules and value not in rules["choices"]:
         raise IgsparkError(f"{name} can't be {value!r}. {suggestion(str(value), rules['choices'])}")
-    if rules.get("cuts") and isinstance(value, Sequence) and not isinstance(value, str):
+    if rules.get("cuts") and isinstance(value, Collection) and not isinstance(value, str):
         if not 1 <= len(value) < rules["most"]:
             raise IgsparkError(f"{name} must list from 1 to {rules['most'] - 1} cuts.")
         return tuple(value)

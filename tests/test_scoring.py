@@ -215,7 +215,7 @@ def test_a_thousand_segments_of_a_hundred_features(spark, tmp_path):
 
 
 def test_label_bins(df):
-    by_cuts = igspark.score(df, "age", label_bins=[50, 30], features="churned")
+    by_cuts = igspark.score(df, "age", label_bins=np.array([50, 30]), features="churned")
     binned = df.withColumn("age", (F.col("age") > 30).cast("int") + (F.col("age") > 50).cast("int"))
     assert_same_scores(by_cuts, igspark.score(binned, "age", features="churned"))
     assert list(by_cuts.table("churned").columns) == ["(-inf, 30]", "(30, 50]", "(50, inf)"]

@@ -1,3 +1,4 @@
+import copy
 import json
 import sys
 
@@ -143,6 +144,7 @@ def test_params(df):
     stage = InfoGainSelector(inputCols=INPUTS).setLabelCol("churned")
     assert (stage.getNumTopFeatures(), stage.getRankBy()) == (50, "adjusted_gain")
     assert "mrmr" in stage.explainParam("method")
+    assert copy.deepcopy(stage).getInputCols() == INPUTS
     assert stage.fit(df, {stage.percentile: 0.25}).selectedNames in (["plan"], ["age"])
     assert stage.setMinScore(0.02).fit(df).selectedNames == ["plan", "age"]
     with pytest.raises(igspark.IgsparkError, match="Did you mean 'numTopFeatures'"):

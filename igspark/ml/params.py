@@ -35,7 +35,11 @@ def declares(options: type[Declared], *names: str, **renamed: str) -> Callable[[
             doc = declared.metadata["doc"] + "".join(
                 f" ({', '.join(c)})" for c in [declared.metadata.get("choices")] if c
             )
-            setattr(stage, name, Param(Params._dummy(), name, doc, partial(_converted, declared)))
+            setattr(
+                stage,
+                name,
+                Param(Params._dummy(), name, doc, partial(_converted, options, declared.name)),
+            )
         return with_accessors(*params)(stage)
 
     return decorate
@@ -70,7 +74,10 @@ class Stage(HasInputCols, HasLabelCol, DefaultParamsWritable, DefaultParamsReada
 
     def __init__(self, **params: Any) -> None:
         super().__init__()
-        defaults = {name: _converted(own, own.default) for name, (_, own) in self._declared.items()}
+        defaults = {
+            name: _converted(kind, own.name, own.default)
+            for name, (kind, own) in self._declared.items()
+        }
         self._setDefault(**defaults | self._defaults)
         self.setParams(**params)
 
@@ -160,8 +167,9 @@ class _Reader(DefaultParamsReader[Any]):
         return stage
 
 
-def _converted(declared: Field[Any], value: Any) -> Any:
-    value = checked(declared, value)
+def _converted(options: type[Declared], name: str, value: Any) -> Any:
+    # By name, because a Param must survive copying and pickling, and a dataclass field does not.
+    value = checked(next(own for own in fields(options) if own.name == name), value)
     return list(value) if isinstance(value, tuple) else value
 
 
