@@ -249,6 +249,8 @@ def _rows_to_blocks(
 
 
 def _share_to_rows(subject: Subject, request: Request, share: Share) -> Iterator[pa.RecordBatch]:
+    if share.totals.obstacle:  # a task gave up, so these counts lack its rows
+        raise RuntimeError(f"The input could not be read a second time: {share.totals.obstacle}.")
     for table in tally_to_rows(merged_counts(request, share), subject):
         yield from table.to_batches()
 
