@@ -6,6 +6,8 @@ from igspark.declared import Declared, option
 from igspark.errors import IgsparkError
 from igspark.scoring.options import Options
 
+ADDITIVE_MEASURES = ("adjusted_gain", "info_gain")  # what methods other than top can rank by
+
 
 @dataclass(frozen=True)
 class SelectOptions(Declared):
@@ -23,7 +25,7 @@ class SelectOptions(Declared):
     )
 
     def check_against(self, options: Options) -> None:
-        if self.method != "top" and options.rank_by not in ("adjusted_gain", "info_gain"):
+        if self.method != "top" and options.rank_by not in ADDITIVE_MEASURES:
             raise IgsparkError(
                 f"{self.method} adds up gains, so rank_by must be adjusted_gain or info_gain, not "
                 f"{options.rank_by}."

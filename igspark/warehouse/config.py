@@ -15,7 +15,7 @@ from igspark.declared import Declared, checked, is_required
 from igspark.errors import IgsparkError, suggestion
 from igspark.files.options import ReadOptions
 from igspark.scoring.options import Options
-from igspark.selection.options import SelectOptions
+from igspark.selection.options import ADDITIVE_MEASURES, SelectOptions
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -253,8 +253,7 @@ def _conflicts(written: Mapping[str, Any]) -> Iterator[str]:
         yield "alerts.max_drift: needs a [history] of at least 2 days to compare with"
     if at("select.method") not in (None, "top") and at("score.rank_by") not in (
         None,
-        "adjusted_gain",
-        "info_gain",
+        *ADDITIVE_MEASURES,
     ):
         yield "select.method: adds up gains, so score.rank_by must be adjusted_gain or info_gain"
     for key in ("table", "jdbc.table"):
