@@ -11,6 +11,12 @@ class IgsparkError(ValueError):
     """Bad input or usage. The message names the cause and the remedy."""
 
 
+def notify(notices: list[str], *more: str, level: int = logging.WARNING) -> None:
+    for notice in more:
+        notices.append(notice)
+        log.log(level, notice)
+
+
 def suggestion(typed: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or some of them if none is near."""
     by_folded = {name.casefold(): name for name in known}
@@ -23,9 +29,3 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
 def listing(names: Sequence[object], most: int = 8) -> str:
     shown = ", ".join(repr(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
-
-
-def first_line(error: BaseException) -> str:
-    """The gist of an error from Spark or Java, without its stack trace or query plan."""
-    text = str(getattr(error, "java_exception", error)).strip()
-    return text.splitlines()[0] if text else type(error).__name__

@@ -1,25 +1,29 @@
 """Places that must not be read as they are, or written to."""
 
 from collections.abc import Mapping
-from itertools import combinations
+from itertools import combinations, product
 from urllib.parse import unquote
 
 from pyspark.sql import DataFrame
 
 from igspark.errors import IgsparkError
-from igspark.storage import Location, locate
+from igspark.jvm.storage import locate
+from igspark.storage import Location
+
+TABLE_FORMATS = {"_delta_log": "delta", ".hoodie": "hudi"}  # by the folder that shows them
 
 
-def refuse_delta(root: Location) -> None:
-    """Refuse a Delta table, or a part of one, that is about to be read as plain Parquet."""
-    folder = root.resolved() if root.is_folder() else root.parent
-    while "=" in folder.name and not (folder / "_delta_log").exists():
-        folder = folder.parent
-    if (folder / "_delta_log").exists():
-        raise IgsparkError(
-            f"{folder} is a Delta table, and reading it as Parquet would count deleted rows. "
-            "Read it with spark.read.format('delta'), or name it with --table."
-        )
+def refuse_table_format(root: Location) -> None:
+    """Refuse a Delta or Hudi table, or a part of one, that is about to be read as plain Parquet."""
+    folders = [root.resolved() if root.is_folder() else root.parent]
+    while "=" in folders[-1].name:
+        folders.append(folders[-1].parent)
+    for folder, (sign, name) in product(folders, TABLE_FORMATS.items()):
+        if (folder / sign).exists():
+            raise IgsparkError(
+                f"{folder} is a {name.title()} table, and reading it as Parquet would count "
+                f"deleted rows. Read it with spark.read.format({name!r}), or name it with --table."
+            )
 
 
 def refuse_overwriting(outputs: Mapping[str, Location], df: DataFrame, path: str | None) -> None:

@@ -9,12 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 from uuid import uuid4
 
-from pyspark.sql import SparkSession
-
 from igspark.errors import IgsparkError
+
+
+def literal_path(path: str) -> str:
+    """A path for Spark's readers, which would take brackets in it for a pattern."""
+    return re.sub(r"([\[\]{}*?\\])", r"\\\1", path)
 
 
 class Entry(NamedTuple):
@@ -72,8 +74,7 @@ class Location(ABC):
 
     @property
     def spark_path(self) -> str:
-        """The path for Spark's readers, which would take brackets in it for a pattern."""
-        return re.sub(r"([\[\]{}*?\\])", r"\\\1", str(self))
+        return literal_path(str(self))
 
     def write(self, content: bytes) -> None:
         """Create or replace the file. Readers see the old content or the new, never a part."""
@@ -166,91 +167,3 @@ class LocalLocation(Location):
 
     def rename(self, target: "LocalLocation") -> None:
         self.path.replace(target.path)
-
-
-class HadoopLocation(Location):
-    """Reached through the driver's JVM, with the cluster's own settings and credentials."""
-
-    def __init__(self, spark: Any, path: Any) -> None:
-        self.spark, self.path = spark, path
-        self.hadoop = spark._jvm.org.apache.hadoop.fs
-        self.conf = spark._jsparkSession.sessionState().newHadoopConf()
-        self.fs = path.getFileSystem(self.conf)
-
-    def __str__(self) -> str:
-        return str(self.fs.makeQualified(self.path).toString())
-
-    def __truediv__(self, name: str) -> Location:
-        return HadoopLocation(self.spark, self.hadoop.Path(f"{self}/{name}"))
-
-    @property
-    def parent(self) -> Location:
-        return HadoopLocation(self.spark, self.path.getParent() or self.path)
-
-    def exists(self) -> bool:
-        return bool(self.fs.exists(self.path))
-
-    def is_folder(self) -> bool:
-        return bool(self.fs.isDirectory(self.path))
-
-    def entries(self) -> list[Entry]:
-        found = self.fs.listStatus(self.path) if self.is_folder() else ()
-        return sorted(Entry(s.getPath().getName(), s.getLen(), s.isDirectory()) for s in found)
-
-    def matches(self) -> list[Location]:
-        return [
-            HadoopLocation(self.spark, s.getPath()) for s in self.fs.globStatus(self.path) or ()
-        ]
-
-    def read(self) -> bytes:
-        stream = self.fs.open(self.path)
-        try:
-            return bytes(self.spark._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
-        finally:
-            stream.close()
-
-    def local_copy(self, scratch: Path) -> Path:
-        copy = scratch / uuid4().hex / self.name
-        self.fs.copyToLocalFile(False, self.path, self.hadoop.Path(f"file:{copy}"), True)
-        return copy
-
-    def adopt(self, file: Path) -> None:
-        self.fs.copyFromLocalFile(self.hadoop.Path(f"file:{file}"), self.path)
-        self.fs.deleteOnExit(self.path)
-
-    def delete(self) -> None:
-        self.fs.delete(self.path, True)
-
-    def _create(self, content: bytes) -> None:
-        stream = self.fs.create(self.path)
-        try:
-            stream.write(bytearray(content))
-        finally:
-            stream.close()
-
-    def rename(self, target: "HadoopLocation") -> None:
-        if not self.fs.rename(self.path, target.path):
-            # Only FileContext can replace a file; on HDFS it does so in one step.
-            rename = self.hadoop.Options.Rename
-            overwrite = self.spark.sparkContext._gateway.new_array(rename, 1)
-            overwrite[0] = rename.OVERWRITE
-            context = self.hadoop.FileContext.getFileContext(self.fs.getUri(), self.conf)
-            context.rename(self.path, target.path, overwrite)
-
-
-def has_jvm(spark: SparkSession) -> bool:
-    """False under Spark Connect."""
-    return "_jsparkSession" in vars(spark)
-
-
-def locate(spark: Any, path: str | os.PathLike[str]) -> Location:
-    """The place that Spark means by `path`."""
-    text = os.fspath(path)
-    scheme = urlsplit(text).scheme if ":/" in text else ""
-    if not scheme and has_jvm(spark):
-        scheme = urlsplit(spark._jsc.hadoopConfiguration().get("fs.defaultFS")).scheme
-    if scheme in ("file", ""):
-        return LocalLocation(os.path.abspath(text.removeprefix("file://").removeprefix("file:")))
-    if not has_jvm(spark):
-        raise IgsparkError(f"Spark Connect can't inspect {text}. Read it with spark.read instead.")
-    return HadoopLocation(spark, spark._jvm.org.apache.hadoop.fs.Path(text))

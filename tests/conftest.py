@@ -17,6 +17,7 @@ os.environ["PYSPARK_PYTHON"] = sys.executable
 def spark(tmp_path_factory):
     """The one session that all tests share. Its driver has Spark's default 1 GB."""
     home = tmp_path_factory.mktemp("spark")
+    (home / "sitecustomize.py").write_text("import sys; sys.modules['igspark'] = None")
     settings = {
         "spark.master": "local[2]",
         "spark.ui.enabled": "false",
@@ -25,6 +26,7 @@ def spark(tmp_path_factory):
         "spark.sql.shuffle.partitions": "4",
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.warehouse.dir": str(home / "warehouse"),
+        "spark.executorEnv.PYTHONPATH": str(home),  # so that no worker can import igspark
         "spark.driver.extraClassPath": postgres_jar() or "",
     }
     session = SparkSession.builder.config(map=settings).getOrCreate()

@@ -1,13 +1,16 @@
 import csv
 import json
 import os
+import re
+import signal
+import sys
 from io import StringIO
 
 import pytest
 from rich.cells import cell_len
 
 import igspark
-from tests.support import LOANS, customers, in_new_process, stored
+from tests.support import LOANS, customers, in_new_process, running, setting, stored, wait_for
 
 
 def test_formats_and_sources_agree(spark, cli, tmp_path):
@@ -170,3 +173,39 @@ def test_from_cold_spark_stays_quiet(tmp_path):
     )
     assert (run.status, len(run.err.splitlines())) == (2, 1)
     assert not list(tmp_path.iterdir())
+
+
+def test_held_out_rows_are_not_trained_on_when_the_cores_change(spark, cli, tmp_path, monkeypatch):
+    stored(
+        spark,
+        tmp_path / "t.parquet",
+        {"x": [1.5, 2.5] * 4000, "y": [0, 1] * 4000},
+        row_group_size=100,
+    )
+    fit = igspark.InfoGainTree.fit
+
+    def fit_on_other_cores(stage, df):
+        with setting(spark, "spark.sql.leafNodeDefaultParallelism", "7"):
+            return fit(stage, df)
+
+    monkeypatch.setattr(igspark.InfoGainTree, "fit", fit_on_other_cores)
+    with setting(spark, "spark.sql.files.openCostInBytes", "1"):
+        out = cli("tree", tmp_path / "t.parquet", "--label", "y", "--test-fraction", "0.3").out
+    assert sum(int(own.replace(",", "")) for own in re.findall(r"([\d,]+) rows", out)) == 8000
+
+
+@pytest.mark.slow
+def test_ctrl_c_during_a_stage_gets_one_line(tmp_path):
+    mark = tmp_path / "begun"
+    query = (
+        "SELECT reflect('java.io.File', 'createTempFile', 'begun', '') x, id % 2 y, "
+        "reflect('java.lang.Thread', 'sleep', 50L) z FROM range(100000)"
+    )
+    command = [sys.executable, "-m", "igspark", "score", "--sql", query, "--label", "y"]
+    mark.mkdir()
+    env = os.environ | {"JDK_JAVA_OPTIONS": f"-Djava.io.tmpdir={mark}"}
+    with running(command, tmp_path / "log", cwd=tmp_path, env=env) as process:
+        wait_for(lambda: any(mark.glob("begun*")))
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(30) == 130
+    assert (tmp_path / "log").read_text() == "igspark: interrupted\n"

@@ -68,13 +68,13 @@ class Cluster:
             settings["spark.executorEnv.PYTHONPATH"] = self.home / "setup"
         flags = [part for key, value in settings.items() for part in ("--conf", f"{key}={value}")]
         dist = self.home / "dist"
+        ships = ["--py-files", dist / "igspark.zip"] if job != "driver_only.py" else []
         return [
             self.home / "spark/bin/spark-submit",
             "--master",
             self.master,
             *flags,
-            "--py-files",
-            dist / "igspark.zip",
+            *ships,
             dist / job,
             *arguments,
         ]
@@ -94,6 +94,8 @@ def cluster(tmp_path_factory):
         ["make", "-f", ROOT / "Makefile", "dist", f"PYTHON={sys.executable}"], cwd=home, check=True
     )
     (home / "igspark").unlink()
+    on_path = f"import sys; sys.path.insert(0, '{home}/dist/igspark.zip')\n"
+    (home / "dist/driver_only.py").write_text(on_path + (ROOT / "jobs/score.py").read_text())
 
     # This Python's libraries, less the hook that installs igspark.
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", home / "python"], check=True)
@@ -165,9 +167,9 @@ def gains(text):
     ("setup", "feed"),
     [(None, "Parquet feed"), (NO_PARQUET, "DataFrame feed: pyarrow could not read")],
 )
-def test_score(cluster, table, setup, feed):
+def test_score_with_igspark_on_the_driver_alone(cluster, table, setup, feed):
     run = cluster.submit(
-        "score.py", table[0], "--label", "churned", "--format", "json", worker_setup=setup
+        "driver_only.py", table[0], "--label", "churned", "--format", "json", worker_setup=setup
     )
     assert run.status == 0 and feed in run.err
     assert gains(run.out) == pytest.approx(table[1], abs=1e-12)

@@ -3,7 +3,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import igspark
-from tests.support import assert_same_scores, by_feature, customers, stored
+from tests.support import ROOT, assert_same_scores, by_feature, customers, stored
 
 
 @pytest.fixture(scope="module")
@@ -100,10 +100,32 @@ def test_what_counts_cannot_answer(spark, df, tmp_path):
         counts.score(categorical="fine")
     for name, rows in {
         "plain": df,
-        "newer": counts.to_spark().withMetadata("feature", {"igspark.counts": '{"version": 2}'}),
+        "newer": counts.to_spark().withMetadata("feature", {"igspark.counts": '{"version": 99}'}),
     }.items():
         rows.write.parquet(str(tmp_path / name))
     with pytest.raises(igspark.IgsparkError, match="does not hold igspark counts"):
         igspark.Counts.read(spark, tmp_path / "plain")
     with pytest.raises(igspark.IgsparkError, match="newer igspark"):
         igspark.Counts.read(spark, tmp_path / "newer")
+
+
+def test_the_folders_of_one_path_add_up_as_plus_does(spark, df, tmp_path):
+    for day, cuts in enumerate(([30], [30], [50])):
+        igspark.count(df, "age", features="plan", label_bins=cuts).write(tmp_path / f"dt={day}")
+        if day == 1:
+            rows = igspark.Counts.read(spark, tmp_path).score().to_pandas()["rows"][0]
+            assert rows == 2 * df.where("age IS NOT NULL").count()
+    with pytest.raises(igspark.IgsparkError, match="different label_bins"):
+        igspark.Counts.read(spark, tmp_path)
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_a_lost_file_is_noticed(spark, df, tmp_path, released):
+    rows = igspark.count(df, "churned").to_spark()
+    if released:
+        rows = spark.read.parquet(str(ROOT / "tests/released/version_1/counts/plain"))
+    rows.repartition(3).write.parquet(str(tmp_path / "c"))
+    assert igspark.Counts.read(spark, tmp_path / "c").score().top()
+    min((tmp_path / "c").glob("part-*")).unlink()
+    with pytest.raises(igspark.IgsparkError, match=f"{tmp_path}/c don't add up"):
+        igspark.Counts.read(spark, tmp_path / "c")

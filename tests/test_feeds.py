@@ -1,19 +1,17 @@
-"""Both feeds must give the counts that Spark's own groupBy gives."""
+"""Plans, files and folders at which a feed could read something other than Spark does."""
 
 import shutil
-from datetime import date, datetime
-from decimal import Decimal
+from itertools import permutations
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from chispa import assert_df_equality
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from pyspark.ml.functions import array_to_vector
 from pyspark.sql import functions as F
 
 import igspark
+from tests.oracle import assert_sparks_own
 from tests.support import (
     assert_same_scores,
     by_feature,
@@ -25,112 +23,6 @@ from tests.support import (
     stored,
 )
 
-POOLS = {
-    pa.string(): ["", "a", "A", "a ", "中", "null"],
-    pa.bool_(): [True, False],
-    pa.int8(): [-128, 0, 127],
-    pa.int32(): [3, 4, 70_000, -(2**31)],
-    pa.int64(): [2**53, 2**53 + 1, -(2**63), 2**63 - 1],
-    pa.float32(): [0.1, -0.0, 0.0, float("inf")],
-    pa.float64(): [0.1, -0.0, 0.0, float("nan"), float("-inf"), 1e300],
-    pa.decimal128(9, 2): [Decimal("1.50"), Decimal("-0.01")],
-    pa.decimal128(38, 0): [Decimal(10**30), Decimal(10**30 + 1), Decimal(-(10**30) - 1)],
-    pa.date32(): [date(2024, 2, 29), date(1969, 12, 31)],
-    pa.timestamp("us", "UTC"): [datetime(2024, 1, 1, 0, 0, 0, 1), datetime(1950, 6, 1)],
-}
-
-
-def assert_sparks_own(df, label="y", feed=None):
-    """igspark's stored counts, read back as each column's type, equal a plain groupBy."""
-    features = [name for name in df.columns if name != label]
-    counts = igspark.count(df, label).to_spark().where("feature IS NOT NULL")
-    assert feed in (None, igspark.score(df, label).feed if feed else None)
-
-    def canonical(column, name):
-        kind = df.schema[name].dataType
-        if kind.typeName() in ("float", "double"):
-            return (F.nanvl(column.cast("double"), F.lit(None)) + 0.0).cast("string")
-        return column.cast(kind).cast("string")
-
-    def cells(rows, value, name, of_class, amount):
-        keys = (
-            F.lit(name).alias("feature"),
-            canonical(value, name).alias("value"),
-            canonical(of_class, label).alias("class"),
-        )
-        return rows.select(*keys, amount.alias("rows")).where("class IS NOT NULL")
-
-    def summed(frames):
-        whole = frames[0]
-        for frame in frames[1:]:
-            whole = whole.union(frame)
-        return whole.groupBy("feature", "value", "class").agg(F.sum("rows").alias("rows"))
-
-    expected = summed([cells(df, df[f"`{name}`"], name, df[label], F.lit(1)) for name in features])
-    actual = summed(
-        [
-            cells(
-                counts.where(F.col("feature") == name),
-                F.col("value"),
-                name,
-                F.col("class"),
-                F.col("rows"),
-            )
-            for name in features
-        ]
-    )
-    assert_df_equality(
-        actual, expected, ignore_row_order=True, ignore_nullable=True, ignore_metadata=True
-    )
-
-
-@st.composite
-def tables(draw):
-    rng = np.random.default_rng(draw(st.integers(0, 10**6)))
-    rows, kinds = draw(st.integers(1, 400)), st.sampled_from(list(POOLS))
-    types = [draw(kinds), *[draw(kinds)] * draw(st.sampled_from([1, 4])), draw(kinds)]
-    columns = [
-        pa.array(POOLS[kind], kind).take(
-            pa.array(
-                rng.integers(len(POOLS[kind]), size=rows),
-                mask=rng.random(rows) < draw(st.sampled_from([0, 0.3, 0, 1])),
-            )
-        )
-        for kind in types
-    ]
-    return pa.table(columns, ["y", *(f"x{i}" for i in range(1, len(types)))])
-
-
-@settings(
-    max_examples=8,
-    deadline=None,
-    derandomize=True,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-@given(
-    table=tables(),
-    files=st.integers(1, 3),
-    group_rows=st.integers(7, 300),
-    dictionary=st.booleans(),
-    ansi=st.booleans(),
-)
-def test_any_types_nulls_and_layout(
-    spark, in_tasks, tmp_path_factory, table, files, group_rows, dictionary, ansi
-):
-    folder = tmp_path_factory.mktemp("table")
-    for number, rows in enumerate(np.array_split(np.arange(len(table)), files)):
-        pq.write_table(
-            table.take(rows),
-            folder / f"{number}.parquet",
-            row_group_size=group_rows,
-            use_dictionary=dictionary,
-        )
-    df = spark.read.parquet(str(folder))
-    with setting(spark, "spark.sql.ansi.enabled", ansi):
-        for own in (df, df.repartition(3), df.sample(0.7, seed=1)):
-            assert_sparks_own(own)
-
 
 @pytest.mark.parametrize("values", [3, 20_000])
 def test_strings_that_travel_packed(spark, in_tasks, values):
@@ -139,17 +31,6 @@ def test_strings_that_travel_packed(spark, in_tasks, values):
         for n in range(5)
     ]
     assert_sparks_own(spark.range(21_000, numPartitions=1).selectExpr(*texts, "id % 2 y"))
-
-
-def test_every_type_at_once(spark, tmp_path):
-    rng = np.random.default_rng(0)
-    columns = {
-        f"x{i}": pa.array([*pool, None], kind).take(rng.integers(len(pool) + 1, size=300))
-        for i, (kind, pool) in enumerate(POOLS.items())
-    }
-    df = stored(spark, tmp_path / "t", columns | {"y": rng.integers(0, 3, 300)})
-    assert_sparks_own(df, feed="parquet")
-    assert_sparks_own(df.coalesce(1), feed="dataframe")
 
 
 @pytest.fixture(scope="module")
@@ -178,6 +59,9 @@ def table(spark, tmp_path_factory):
         (lambda df: df.sample(True, 1.0, seed=2), "parquet"),
         (lambda df: df.withColumn("y", F.expr("IF(a = 0, NULL, a + y > 2)")), "parquet"),
         (lambda df: df.withColumn("a", F.col("a") % 2).where("a = 1"), "parquet"),
+        (lambda df: df.select("A", "P", "y"), "parquet"),
+        (lambda df: df.select("A", "P", "y").where("B > 0"), "parquet"),
+        (lambda df: df.withColumn("z", F.expr("a + b")), "parquet"),
         (lambda df: df.orderBy(*df.columns).limit(100), "dataframe"),
         (lambda df: df.union(df.where("a = 1")), "dataframe"),
         (lambda df: df.join(df.groupBy("a").count(), "a"), "dataframe"),
@@ -256,14 +140,87 @@ def test_streaming_sink_orphans(spark, tmp_path):
     assert_sparks_own(spark.read.parquet(str(tmp_path / "out")), feed="parquet")
 
 
-def test_delta_is_refused(spark, tmp_path):
+@pytest.mark.parametrize(("sign", "name"), [("_delta_log", "Delta"), (".hoodie", "Hudi")])
+def test_table_formats_are_not_read_as_parquet(spark, tmp_path, sign, name):
     write(tmp_path, "p=1/a.parquet", x=[1, 2], y=[0, 1])
-    (tmp_path / "_delta_log").mkdir()
+    (tmp_path / sign).mkdir()
     for path in (tmp_path, tmp_path / "p=1"):
-        with pytest.raises(igspark.IgsparkError, match="Delta"):
+        with pytest.raises(igspark.IgsparkError, match=name):
             igspark.read(spark, path)
-        with pytest.raises(igspark.IgsparkError, match="Delta"):
+        with pytest.raises(igspark.IgsparkError, match=name):
             igspark.score(spark.read.parquet(str(path)).distinct(), "y")
+
+
+def test_a_path_given_twice(spark, tmp_path):
+    write(tmp_path, "a.parquet", x=[1, 2, 3, 4], y=[0, 1, 0, 1])
+    df = spark.read.parquet(str(tmp_path), str(tmp_path))
+    with setting(spark, "spark.sql.files.minPartitionNum", "1"):
+        assert_sparks_own(df.where("x > 1"), feed="parquet")
+
+
+def test_vectors_that_change_places_between_files(spark, tmp_path):
+    def vector(sql):
+        return array_to_vector(F.array(F.expr(sql).cast("double")))
+
+    rows = spark.range(70_000, numPartitions=1).select(
+        vector("id % 2").alias("features"), vector("id % 3").alias("other"), F.expr("id % 2 y")
+    )
+    for names in (("features", "other"), ("other", "features")):
+        rows.select(*names, "y").write.parquet(str(tmp_path), "append")
+    with setting(spark, "spark.igspark.driverRows", "200000"):
+        scores = igspark.score(spark.read.parquet(str(tmp_path)), "y", features="features")
+    assert (scores.feed, scores.to_pandas()["info_gain"][0]) == ("parquet", 1)
+
+
+def rewritten(path, old, new):
+    content = path.read_bytes()
+    assert old in content
+    path.write_bytes(content.replace(old, new))
+
+
+def test_a_dictionary_that_lists_a_value_twice(spark, tmp_path):
+    columns = {"x": ["aaa", "bbb", "ccc", "ddd"], "z": [1, 2, 1, 1], "y": [0, 1, 0, 1]}
+    pq.write_table(pa.table(columns), tmp_path / "t", compression="none")
+    rewritten(tmp_path / "t", b"bbb", b"aaa")
+    scores = assert_sparks_own(spark.read.parquet(str(tmp_path / "t")), feed="parquet")
+    assert "1 of the columns with the DataFrame feed" in scores.notices[0]
+
+
+def test_a_file_with_two_columns_of_one_name(spark, tmp_path):
+    table = pa.table([[1, 1, 2], [5, 6, 6], [0, 0, 1]], ["x", "x", "y"])
+    pq.write_table(table, tmp_path / "t")
+    df = spark.read.schema("x long, y long").parquet(str(tmp_path / "t"))
+    try:
+        df.collect()
+    except Exception:
+        with pytest.raises(igspark.IgsparkError, match="can't read"):
+            igspark.score(df, "y")
+    else:
+        assert_sparks_own(df, feed="dataframe")
+
+
+def test_a_partition_value_that_spark_rounds(spark, tmp_path):
+    for folder in ("p=1.555", "p=1.56", "p=2"):
+        write(tmp_path, f"{folder}/a.parquet", x=[1, 2], y=[0, 1])
+    df = spark.read.schema("x long, y long, p decimal(10,2)").parquet(str(tmp_path))
+    assert_sparks_own(df, categorical="p")
+
+
+@pytest.mark.parametrize("change", [lambda df: df, lambda df: df.coalesce(1)])
+def test_a_damaged_file_is_refused_by_name(spark, cli, tmp_path, change):
+    rows = spark.range(999, numPartitions=1).selectExpr("concat('v', id) x", "id % 2 y")
+    rows.write.option("compression", "none").parquet(str(tmp_path / "t"))
+    (file,) = (tmp_path / "t").glob("*.parquet")
+    df = change(spark.read.parquet(str(tmp_path / "t")))
+    rewritten(file, b"v500", b"v501")
+    with pytest.raises(igspark.IgsparkError, match=file.name):
+        igspark.score(df, "y")
+
+    write(tmp_path, "cut/a.parquet", x=[1, 2], y=[0, 1])
+    for name in ("cut/z.parquet", "alone.parquet"):
+        (tmp_path / name).write_bytes((tmp_path / "cut/a.parquet").read_bytes()[:-20])
+        run = cli("score", tmp_path / name.partition("/")[0], "--label", "y")
+        assert (run.status, len(run.err.splitlines())) == (2, 1) and name in run.err
 
 
 @pytest.mark.parametrize(
@@ -310,6 +267,9 @@ def test_catalog_partitions_defaults_and_padding(spark, tmp_path):
     assert_sparks_own(spark.table("traps").drop("c").where("p = 1"), feed="parquet")
     spark.sql("ALTER TABLE traps ADD COLUMN added INT DEFAULT 42")
     assert_sparks_own(spark.table("traps"), feed="dataframe")
+    spark.sql(f"ALTER TABLE traps ADD PARTITION (p = 5) LOCATION '{tmp_path}/elsewhere'")
+    for own in ("true", "x > 0"):
+        assert_sparks_own(spark.table("traps").select("x", "p", "y").where(own), feed="parquet")
     spark.sql("DROP TABLE traps")
 
 
@@ -441,7 +401,7 @@ def test_deleted_files_fail_as_in_spark(spark, tmp_path):
     write(tmp_path, "t/a.parquet", x=[1, 2], y=[0, 1])
     df = spark.read.parquet(str(tmp_path / "t"))
     shutil.rmtree(tmp_path / "t")
-    with pytest.raises(Exception, match="does not exist"):
+    with pytest.raises(Exception, match=r"a\.parquet"):
         igspark.score(df, "y")
 
 
@@ -497,3 +457,51 @@ def test_ten_million_distinct_strings_on_a_default_driver(spark):
     row = igspark.score(df, "y").to_pandas().iloc[0]
     assert (row["levels"], row["flags"]) == (10_000_000, ["identifier"])
     assert row["conditional_entropy"] == pytest.approx(2 / 12, abs=1e-9)  # a million split pairs
+
+
+def test_values_made_of_the_same_letters_are_all_listed(spark, tmp_path, in_tasks):
+    words = ["".join(own) for own in permutations("abcdef")]
+    df = stored(spark, tmp_path / "t", {"x": words * 3, "y": np.arange(2160) % 7})
+    with (
+        setting(spark, "spark.sql.adaptive.enabled", "false"),
+        setting(spark, "spark.sql.shuffle.partitions", "16"),
+    ):
+        assert sorted(igspark.score(df, "y").table("x").index) == words
+
+
+def test_long_texts_are_counted_in_full(spark, tmp_path, in_tasks):
+    """They differ only at their ends, and are too many for all their texts to be kept."""
+    rows = np.arange(9000)
+    texts = pa.array([f"{'x' * 9000}{n}" for n in np.where(rows < 3000, rows % 3, rows)])
+    df = stored(spark, tmp_path / "t", {"x": texts, "y": rows % 2}, use_dictionary=False)
+    scores = igspark.score(df, "y")
+    assert scores.to_pandas()["levels"][0] == 6003
+    assert list(scores.table("x").index[:3]) == texts[:3].to_pylist()
+
+
+def test_an_id_under_segments_is_counted_again_in_all_shards(spark, tmp_path):
+    rows = np.arange(1_200_000)
+    columns = {"id": pa.array(rows // 2).cast(pa.string()), "s": rows // 2 % 2, "y": rows % 4 == 0}
+    scores = igspark.score(stored(spark, tmp_path / "t", columns), "y", segment_by="s").to_pandas()
+    assert list(scores["levels"]) == [300_000] * 2
+    assert list(scores["conditional_entropy"]) == pytest.approx([1, 0])
+
+
+@pytest.mark.parametrize("work", ["crowded", "tree", "jmi"])
+def test_rows_that_differ_from_read_to_read_are_pinned(spark, tmp_path, in_tasks, work):
+    rng, rows = np.random.default_rng(0), 16_000
+    crowded = np.where(
+        rng.random(rows) < 0.6, rng.normal(size=rows) * 1e9, 5 + rng.random(rows) / 1e9
+    )
+    df = stored(spark, tmp_path / "t", customers(rows) | {"crowded": crowded})
+    df = df.where("reflect('java.lang.Math', 'random') < 0.7")
+    if work == "tree":
+        model = igspark.InfoGainTree(labelCol="churned", maxDepth=2, prune=False).fit(df)
+        for node in (node for node in model.tree.nodes if node.children):
+            assert node.rows == sum(model.tree.nodes[child].rows for child in node.children)
+    elif work == "jmi":
+        picked = igspark.select(df.drop("crowded"), "churned", 2, "jmi")
+        assert picked.scores.feed == "dataframe"  # of the copy
+    else:
+        ranking = igspark.score(df, "churned").to_pandas()
+        assert ranking["label_entropy"].nunique() == ranking["rows"].nunique() == 1

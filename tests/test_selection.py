@@ -110,3 +110,11 @@ def test_a_leak_warns_by_name(spark, tmp_path):
 def test_bad_input(df, options, message):
     with pytest.raises(igspark.IgsparkError, match=message):
         igspark.select(df, "y", **options)
+
+
+@pytest.mark.parametrize("method", ["jmi", "mrmr"])
+def test_pairs_with_an_id(df, columns, in_tasks, method):
+    picked = igspark.select(df, "y", 2, method, rank_by="info_gain", features=["id", "weak"])
+    whole, weak = gain_of(columns["y"], columns["y"]), columns["weak"]
+    expected = whole if method == "jmi" else gain_of(weak, columns["y"]) - gain_of(weak, weak)
+    assert picked.to_pandas()["criterion"][1] == pytest.approx(expected, abs=1e-9)

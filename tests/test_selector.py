@@ -198,7 +198,7 @@ def test_saving_and_versions(df, tmp_path):
         InfoGainSelector.load(path)
 
     (file,) = (tmp_path / "saved" / "metadata").glob("part-*")
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"igsparkFormat": 2}))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"igsparkFormat": 99}))
     (file.parent / f".{file.name}.crc").unlink()
     with pytest.raises(igspark.IgsparkError, match="newer igspark"):
         InfoGainSelectorModel.load(path)
@@ -226,3 +226,13 @@ print(model.stages[0].scores.top(), predicted.where("prediction").count())
         run.out.strip()
         == f"{model.stages[0].scores.top()} {model.transform(df).where('prediction').count()}"
     )
+
+
+def test_slots_with_no_entry_are_ranked_last_without_being_counted(spark):
+    rows = [(Vectors.sparse(10**5, {70_000 + n % 2: 1, 90_000: n % 3}), n % 2) for n in range(60)]
+    df = spark.createDataFrame(rows, ["features", "label"])
+    model = InfoGainSelector(numTopFeatures=3, keep=["features_55555"]).fit(df)
+    assert model.selectedFeatures == [55_555, 70_000, 70_001]
+    ranking = model.scores.to_pandas()
+    assert list(ranking["rank"]) == list(range(1, 10**5 + 1)) and ranking["feature"].is_unique
+    assert ranking.iloc[-1][["flags", "rows", "info_gain"]].tolist() == [["constant"], 60, 0]

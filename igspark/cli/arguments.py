@@ -52,7 +52,7 @@ def parser() -> ArgumentParser:
 
     tree = _data_command(commands, "tree", "grow a decision tree and print its rules")
     _declare(tree, "growing", TreeOptions)
-    _declare(tree, "columns", Options, ("label", "features", "exclude", *SHARED_OPTIONS))
+    _declare(tree, "columns", Options, ("label", "features", *SHARED_OPTIONS))
     tree.add_argument(
         "--test-fraction",
         type=_fraction,

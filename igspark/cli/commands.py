@@ -6,32 +6,31 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import pandas as pd
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from igspark.cli.arguments import given
 from igspark.cli.messages import tell
-from igspark.counting.request import COUNT
+from igspark.counting.columns import columns_of
 from igspark.errors import IgsparkError
 from igspark.files.inputs import filtered, read_query, read_table
 from igspark.files.options import ReadOptions
 from igspark.files.reading import read
 from igspark.files.writing import write_table
 from igspark.guards import refuse_overwriting
-from igspark.report.content import MEASURE_NAMES
+from igspark.jvm.storage import locate
+from igspark.measures.catalogue import CATALOGUE
 from igspark.report.export import to_csv, to_json
 from igspark.report.terminal import confusion_text, picks_text, ranking_text
 from igspark.scoring.options import Options
-from igspark.scoring.scores import Scores
-from igspark.scoring.study import Study
+from igspark.scoring.scores import score
 from igspark.selection.options import SelectOptions
-from igspark.selection.picks import select_in
-from igspark.storage import Location, locate
-from igspark.tree.growing import grow
-from igspark.tree.options import TreeOptions
-from igspark.tree.predicting import confusion
+from igspark.selection.picks import select
+from igspark.storage import Location
+from igspark.tree.options import SHARED_OPTIONS, TreeOptions
 
 SPLIT_SEED = 7
+PREDICTED = "__igspark_prediction"
 
 
 class Outcome(NamedTuple):
@@ -87,67 +86,79 @@ def _targets(spark: SparkSession, arguments: Namespace, df: DataFrame) -> dict[s
 
 
 def _score(df: DataFrame, arguments: Namespace) -> Outcome:
-    study = Study(df, given(arguments, Options))
-    for name in arguments.explain:
-        study.subject.names.find(name, "The feature to explain")
-    result = study.result(study.survey())
-    scores = Scores(result)
+    for name in arguments.explain if "features" not in arguments else ():
+        columns_of(df)[1].find(name, "The feature to explain")  # before the rows are counted
+    scores = score(df, **asdict(given(arguments, Options)))
     rows = scores.to_pandas()
     return Outcome(
         rows[rows["rank"] <= (arguments.top or len(rows))],
-        ranking_text(result.content(), arguments.top)
-        if arguments.format in (None, "table")
-        else "",
+        ranking_text(scores.content, arguments.top) if arguments.format in (None, "table") else "",
         "\n\n".join(map(scores.explain, arguments.explain)),
         scores.to_html() if arguments.report else "",
     )
 
 
 def _select(df: DataFrame, arguments: Namespace) -> Outcome:
-    study, wanted = Study(df, given(arguments, Options)), given(arguments, SelectOptions)
-    picks, _ = select_in(study, wanted)
+    wanted = given(arguments, SelectOptions)
+    picked = select(df, **asdict(given(arguments, Options)), **asdict(wanted))
+    label, measure = picked.scores.schema.label_name, CATALOGUE[picked.scores.rank_by].title
     if arguments.write:
-        columns = [
-            *(study.columns[number] for number in sorted(picks.index)),
-            study.label_column,
-        ]
-        write_table(
-            df.select(*(column.reference().alias(column.name) for column in columns)),
-            arguments.write,
-        )
-    title = (
-        f"Features picked by {wanted.method}, on {MEASURE_NAMES[study.options.rank_by]} about "
-        f"{study.subject.label.name!r}"
-    )
-    return Outcome(picks, picks_text(picks, title))
+        names = [*picked.picks.sort_index()["feature"], label]
+        write_table(df.select(*_columns(df, names)), arguments.write)
+    title = f"Features picked by {wanted.method}, on {measure} about {label!r}"
+    return Outcome(picked.to_pandas(), picks_text(picked.to_pandas(), title))
 
 
 def _tree(df: DataFrame, arguments: Namespace) -> Outcome:
+    from igspark.ml.params import camel_case
+    from igspark.ml.tree import InfoGainTree
     from igspark.report.page import tree_page
 
-    held_out, matrix = None, None
-    if (fraction := arguments.test_fraction) and arguments.path:
-        # Files give their rows in one order, so they need none of randomSplit's sorting.
-        df, held_out = (
-            df.where(F.rand(SPLIT_SEED) >= fraction),
-            df.where(F.rand(SPLIT_SEED) < fraction),
-        )
-    elif fraction:
-        df, held_out = df.randomSplit([1 - fraction, fraction], SPLIT_SEED)
-    study = Study(df, given(arguments, Options))
-    tree = grow(study, given(arguments, TreeOptions))
+    options, held_out, matrix = given(arguments, Options), None, None
+    if arguments.test_fraction:
+        df, held_out = _split(df, arguments.test_fraction, is_files=bool(arguments.path))
+    params = asdict(given(arguments, TreeOptions)) | {
+        n: getattr(options, n) for n in SHARED_OPTIONS
+    }
+    stage = InfoGainTree(labelCol=options.label, inputCols=list(options.features) or None)
+    model = stage.setParams(**{camel_case(name): own for name, own in params.items()}).fit(df)
     if held_out is not None:
-        label = study.label_column.reference()
-        rows = study.columns[COUNT].reference() if COUNT in study.columns else F.lit(1)
-        matrix = confusion(
-            tree, held_out, F.lower(label) if study.request.folds_label_case else label, rows
-        )
-        if matrix.empty:
-            raise IgsparkError("No labelled row was held out. Raise --test-fraction.")
-    branches = list(tree.branches())
+        label, *count = _columns(df, [options.label, *filter(None, [options.count_col])])
+        is_folded = options.label_case == "fold" and model.tree.label.type.family == "string"
+        predicted = model.setPredictionCol(PREDICTED).setProbabilityCol("").transform(held_out)
+        matrix = _confusion(predicted, F.lower(label) if is_folded else label, *count)
+    branches = list(model.tree.branches())
     return Outcome(
         pd.DataFrame(branches),
-        tree.rules(),
+        model.rules(),
         "" if matrix is None else confusion_text(matrix),
-        tree_page(tree.label.name, branches, matrix) if arguments.report else "",
+        tree_page(model.tree.label.name, branches, matrix) if arguments.report else "",
     )
+
+
+def _split(df: DataFrame, fraction: float, is_files: bool) -> tuple[DataFrame, DataFrame]:
+    """Rows to train on, and to hold out. Each must draw its number alike in every query."""
+    if is_files:  # they give their rows in one order, but Spark divides them by the cores it has
+        df.sparkSession.conf.set("spark.sql.files.minPartitionNum", "64")
+    else:
+        df = df.localCheckpoint()
+    return df.where(F.rand(SPLIT_SEED) >= fraction), df.where(F.rand(SPLIT_SEED) < fraction)
+
+
+def _confusion(predicted: DataFrame, label: Column, rows: Column | None = None) -> pd.DataFrame:
+    """Rows by actual class (down) and predicted class (across)."""
+    pairs = predicted.where(label.isNotNull()).groupBy(label, PREDICTED)
+    cells = pairs.agg(F.count("*") if rows is None else F.sum(rows)).collect()
+    if not cells:
+        raise IgsparkError("No labelled row was held out. Raise --test-fraction.")
+    classes = sorted({name for cell in cells for name in cell[:2]})
+    matrix = pd.DataFrame(0, pd.Index(classes, dtype=object), pd.Index(classes, dtype=object))
+    for actual, prediction, times in cells:
+        matrix.iloc[classes.index(actual), classes.index(prediction)] = int(times)
+    return matrix
+
+
+def _columns(df: DataFrame, wanted: list[str]) -> list[Column]:
+    columns, names = columns_of(df)
+    found = (columns[names.find(name, "The column")] for name in wanted)
+    return [column.reference().alias(column.name) for column in found]

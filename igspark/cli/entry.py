@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 
 from igspark.cli.arguments import given, parser
-from igspark.cli.messages import tell
-from igspark.errors import IgsparkError, first_line
+from igspark.cli.messages import Interrupted, interruptible, tell
+from igspark.errors import IgsparkError
 from igspark.files.options import ReadOptions
 from igspark.scoring.options import Options
 from igspark.selection.options import SelectOptions
@@ -29,12 +29,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except IgsparkError as error:
         tell(f"igspark: {error}")
         return BAD_INPUT
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, Interrupted):
+        tell("igspark: interrupted")
         return INTERRUPTED
     except Exception as error:
         if verbose:
             raise
-        tell(f"igspark: failed: {first_line(error)} (--verbose shows more)")
+        from igspark.jvm.failures import gist
+
+        tell(f"igspark: failed: {gist(error)} (--verbose shows more)")
         return FAILED
 
 
@@ -49,7 +52,7 @@ def _run_command(arguments: Namespace) -> int:
     with ThreadPoolExecutor(1) as loader, notices():
         commands = loader.submit(import_module, "igspark.cli.commands")  # while the JVM starts
         with session(arguments.verbose, needs_catalog) as spark:
-            with progress(spark):
+            with interruptible(), progress(spark):
                 printed = commands.result().carry_out(spark, arguments)
             sys.stdout.flush()
             sys.stdout.buffer.write(printed.encode())
@@ -68,6 +71,11 @@ def _run_job(arguments: Namespace) -> int:
 
     needs_catalog = bool(job.input.table or job.output.table or (job.input.sql and has_metastore()))
     jars = [database.jar for database in job.databases if database.jar]
-    with notices(), session(arguments.verbose, needs_catalog, jars) as spark, progress(spark):
+    with (
+        notices(),
+        session(arguments.verbose, needs_catalog, jars) as spark,
+        interruptible(),
+        progress(spark),
+    ):
         alerts = run(spark, job, arguments.run_date)
     return ALERT if alerts and job.alerts and job.alerts.on_alert == "fail" else DONE

@@ -1,22 +1,35 @@
-"""Everything but results goes to standard error."""
+"""Everything but results goes to standard error, and an interruption gets one line there."""
 
-import os
+import signal
 import sys
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
 
-def is_submitted() -> bool:
-    return "PYSPARK_GATEWAY_PORT" in os.environ
+class Interrupted(BaseException):
+    """Not a KeyboardInterrupt, which py4j would log with its stack trace."""
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """In place of PySpark's handler, which calls the JVM in the middle of another call."""
+
+    def interrupt(*_: Any) -> NoReturn:
+        raise Interrupted
+
+    earlier = {own: signal.signal(own, interrupt) for own in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for own, handler in earlier.items():
+            signal.signal(own, handler)
 
 
 def tell(text: str) -> None:
-    if not is_submitted():
-        print(text, file=sys.stderr)
-        return
-    # spark-submit copies both of Python's streams to its standard output, so use the JVM's own.
-    from pyspark import SparkContext
+    from igspark.jvm.gateway import is_submitted, write_to_standard_error
 
-    SparkContext._ensure_initialized()
-    jvm: Any = SparkContext._jvm
-    line = bytearray(f"{text}\n".encode(errors="backslashreplace"))
-    jvm.System.err.write(line, 0, len(line))
+    if is_submitted():  # spark-submit copies both of Python's streams to its standard output
+        write_to_standard_error(f"{text}\n")
+    else:
+        print(text, file=sys.stderr)

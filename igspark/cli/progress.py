@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 
 from igspark.cli.messages import tell
 from igspark.errors import log
-from igspark.storage import has_jvm
+from igspark.jvm.versions import has_jvm
 
 QUIET_SECONDS = 1.0  # shorter work needs no progress bar
 

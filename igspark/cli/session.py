@@ -8,12 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from igspark.cli.messages import is_submitted
 from igspark.errors import IgsparkError
+from igspark.jvm.gateway import is_submitted, submitted_settings
 
 CATALOG = "spark.sql.catalogImplementation"
 
@@ -45,8 +44,7 @@ def session(verbose: bool, needs_catalog: bool, jars: Sequence[str] = ()) -> Ite
 
 
 def _submitted(verbose: bool, needs_catalog: bool) -> SparkSession:
-    SparkContext._ensure_initialized()  # so that SparkConf sees what spark-submit was given
-    settings = SparkConf()
+    settings = submitted_settings()
     if not verbose:
         settings.setIfMissing("spark.log.level", "ERROR")
     if needs_catalog:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import translate
 from typing import Any, NamedTuple
 
-from pyspark.sql import Column as SparkColumn
-from pyspark.sql import DataFrame, Window
+from pyspark import sql
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -21,7 +21,9 @@ FAMILIES = {
 }
 
 
-class Column(NamedTuple):
+class SourceColumn(NamedTuple):
+    """A column of the user's DataFrame, or a field of a struct there."""
+
     name: str
     position: int
     path: tuple[str, ...]  # of struct fields, below the column at `position`
@@ -57,12 +59,12 @@ class Column(NamedTuple):
         known = self.value_type is not None or self.is_vector
         return known and not self.path and not self.collation and self.data_type != T.NullType()
 
-    def within(self, top: SparkColumn) -> SparkColumn:
+    def within(self, top: Column) -> Column:
         for name in self.path:
             top = top.getField(name)
         return top
 
-    def reference(self) -> SparkColumn:
+    def reference(self) -> Column:
         """The column in a DataFrame that still has its own names."""
         top = self.name.removesuffix("".join(f".{part}" for part in self.path))
         return self.within(F.col(quoted(top)))
@@ -116,15 +118,17 @@ def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
-def columns_of(df: DataFrame) -> tuple[list[Column], Names]:
+def columns_of(df: DataFrame) -> tuple[list[SourceColumn], Names]:
     """The columns, with each struct replaced by its fields, and a way to find them."""
 
-    def leaves(field: T.StructField, position: int, names: tuple[str, ...]) -> Iterator[Column]:
+    def leaves(
+        field: T.StructField, position: int, names: tuple[str, ...]
+    ) -> Iterator[SourceColumn]:
         if isinstance(field.dataType, T.StructType):
             for inner in field.dataType:
                 yield from leaves(inner, position, (*names, inner.name))
         else:
-            yield Column(".".join(names), position, names[1:], field.dataType, field.metadata)
+            yield SourceColumn(".".join(names), position, names[1:], field.dataType, field.metadata)
 
     columns = [c for place, f in enumerate(df.schema) for c in leaves(f, place, (f.name,))]
     return columns, Names([column.name for column in columns], is_case_sensitive(df))
@@ -139,9 +143,9 @@ def by_position(df: DataFrame) -> DataFrame:
     return df.toDF(*(f"c{position}" for position in range(len(df.columns))))
 
 
-def project(df: DataFrame, inputs: Mapping[int, Column]) -> tuple[DataFrame, dict[int, str]]:
+def project(df: DataFrame, inputs: Mapping[int, SourceColumn]) -> tuple[DataFrame, dict[int, str]]:
     """A DataFrame that holds the inputs as the kernel takes them, and their safe names in it."""
-    names, derived = {}, list[SparkColumn]()
+    names, derived = {}, list[Column]()
     for number, column in inputs.items():
         if column.is_plain and not column.is_vector:
             names[number] = f"c{column.position}"
@@ -152,14 +156,14 @@ def project(df: DataFrame, inputs: Mapping[int, Column]) -> tuple[DataFrame, dic
     return frame.select("*", *derived) if derived else frame, names
 
 
-def _countable(column: Column) -> SparkColumn:
+def _countable(column: SourceColumn) -> Column:
     values = column.within(F.col(f"c{column.position}"))
     if column.is_vector:
         return F.unwrap_udt(values)
     if column.collation == "UTF8_LCASE":
         return F.translate(F.lower(values), "ς", "σ").cast("binary")
     if column.needs_shuffle:  # one string stands for all that equal it
-        return F.min(values.cast("binary")).over(Window.partitionBy(values))
+        return F.min(values.cast("binary")).over(sql.Window.partitionBy(values))
     if isinstance(column.data_type, T.ArrayType | T.MapType):
         return F.to_json(values)
     is_scalar = column.value_type is not None and column.data_type != T.NullType()

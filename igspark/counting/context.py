@@ -1,55 +1,80 @@
 """What all the features of a batch are counted against: each row's class, segment and weight."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from igspark.counting.request import COUNT, LABEL, MAX_CLASSES, WEIGHT, Request, Totals
-from igspark.counting.tally import unify
-from igspark.counting.values import ValueType
-from igspark.measures.arrays import Array, pair, renumber
+from igspark.counting.hashing import ODD, scramble
+from igspark.counting.partial import LEVEL, MISSING, NO_SEGMENT, PartialCounts
+from igspark.counting.plan import CountPlan, Fetch, Segments
+from igspark.counting.schema import COUNT, INTEGER, LABEL, WEIGHT, CountSchema
+from igspark.counting.totals import Totals
+from igspark.counting.values import ValueType, identities
+from igspark.measures.arrays import Array, records, renumber, run_starts, unify
+from igspark.measures.sums import AMOUNTS, CELL
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     label: Array
     classes: list[Any]
     segment: Array
-    segments: list[Any]
-    count: Array | None
-    weight: Array | None  # already multiplied by the count
+    segments: Array
+    repeats: Array | None
+    weight: Array | None  # of each one of the rows that `repeats` stands for
 
     def take(self, rows: Array) -> "Context":
-        return replace(
-            self,
-            label=self.label[rows],
-            segment=self.segment[rows],
-            count=None if self.count is None else self.count[rows],
-            weight=None if self.weight is None else self.weight[rows],
-        )
+        per_row = {name: getattr(self, name) for name in ("label", "segment", "repeats", "weight")}
+        return self._replace(**{k: own[rows] for k, own in per_row.items() if own is not None})
+
+    def sum_by(self, keys: Array, size: int) -> tuple[Array, Array]:
+        """The keys that occur, in order, and their `AMOUNTS` as the three rows of an array."""
+        distinct = None
+        if size > 8 * len(keys) + 1024:
+            distinct, keys = renumber(keys)
+        rows = np.bincount(keys, self.repeats)
+        found = np.flatnonzero(rows)
+        amounts = np.broadcast_to(rows[found], (3, len(found)))
+        if self.weight is not None:
+            weight = self.weight if self.repeats is None else self.weight * self.repeats
+            weighed = (np.bincount(keys, own)[found] for own in (weight, weight * self.weight))
+            amounts = np.stack([amounts[0], *weighed])
+        return found if distinct is None else distinct[found].astype(np.int64), amounts
+
+    def cells(self, keys: Array, amounts: Array) -> tuple[Array, Array]:
+        """Split sorted keys, whose last digit is the class, into level keys and cells."""
+        level_key, label = np.divmod(keys, len(self.classes))
+        begins = run_starts(level_key)
+        cells = records(CELL, len(keys), **dict(zip(AMOUNTS, amounts, strict=True)))
+        cells["level"], cells["label"] = np.cumsum(begins) - 1, label
+        return level_key[begins], cells
 
 
 @dataclass(frozen=True)
 class ByColumns:
-    """Segments named by a tuple of columns' values, or of their bins where cuts are given."""
+    """Segments of rows with the same values, or with the same bins where `cuts` are given."""
 
-    types: Mapping[int, ValueType]
-    cuts: Array | None = None
+    inputs: Sequence[int]
+    cuts: Mapping[int, Array] = field(default_factory=dict)
+    has_names: bool = True
 
-    @property
-    def inputs(self) -> list[int]:
-        return list(self.types)
-
-    def __call__(self, column: Callable[[int], pa.Array], rows: int) -> tuple[Array, list[Any]]:
-        coded = [_distinct(column(number), kind, self.cuts) for number, kind in self.types.items()]
-        codes, segments = coded[0][0], [(value,) for value in coded[0][1]]
-        for more, values in coded[1:]:
-            used, codes = renumber(codes.astype(np.int64) * len(values) + more)
-            segments = [(*segments[key // len(values)], values[key % len(values)]) for key in used]
-        return codes, segments
+    def __call__(self, schema: CountSchema, column: Fetch, rows: int) -> Segments:
+        codes, keys, values = np.zeros(rows, np.int8), np.array([NO_SEGMENT]), list[Array]()
+        for number in self.inputs:
+            kind, cells = _binned(schema.type_of(number), column(number), self.cuts.get(number))
+            own = kind.code(cells).occurring()
+            size = len(own.keys) + 1
+            used, codes = renumber(codes.astype(np.int64) * size + own.codes)
+            before, code = np.divmod(used, size)
+            value_keys = scramble(np.append(identities(own.keys, own.ties), ODD))
+            keys = scramble(keys[before] * ODD + value_keys[code] + ODD)
+            if self.has_names:
+                known = np.array([*kind.to_python(own.keys, own.text), None], object)
+                values = [*(earlier[before] for earlier in values), known[code]]
+        names = zip(*values, strict=True) if self.inputs else [()]
+        return Segments(codes, keys, dict(zip(keys.tolist(), names, strict=self.has_names)))
 
 
 def bin_numbers(cuts: Array, keys: Array) -> Array:
@@ -62,78 +87,67 @@ def bin_numbers(cuts: Array, keys: Array) -> Array:
     return numbers
 
 
-def read_context(
-    request: Request, column: Callable[[int], pa.Array], rows: int
-) -> tuple[Context, Array | None, Totals]:
+def read_context(plan: CountPlan, column: Fetch, rows: int) -> tuple[Context, Array | None, Totals]:
     """The context of the rows that count, their positions unless that is all, and the totals."""
-    label, classes = _classes(request, column, rows)
-    segment, segments = np.zeros(rows, np.int8), [()]
-    if request.segmenter:
-        segment, segments = request.segmenter(column, rows)
-    counted = segment >= 0
+    schema = plan.schema
+    label, classes = _classes(schema, column, rows)
+    segments = (plan.segmenter or ByColumns(()))(schema, column, rows)
+    counted = segments.codes >= 0
     labelled = label != classes.index(None) if None in classes else np.True_
 
-    totals, amounts = Totals(), {}
-    for role, cause in ((COUNT, "count"), (WEIGHT, "weight")):
-        if role in request.types:
-            amount = column(role).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-            sound = np.isfinite(amount) & (amount >= 0)
-            if role == COUNT:
-                sound &= amount == np.floor(amount)
-            totals.faults[cause] = int((~sound & labelled).sum())
-            amounts[role] = np.where(sound, amount, 1.0)
-    count, each = amounts.get(COUNT), amounts.get(WEIGHT)
-    weight = each if count is None or each is None else each * count
-    if count is not None:
-        counted &= count > 0
+    faults, amounts = {}, {}
+    for role in {COUNT, WEIGHT}.intersection(plan.context_inputs):
+        amount = column(role).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        sound = np.isfinite(amount) & (amount >= 0)
+        if role == COUNT:
+            sound &= amount == np.floor(amount)
+            counted &= amount != 0
+        faults[role], amounts[role] = int((~sound & labelled).sum()), np.where(sound, amount, 1.0)
 
-    context = Context(label, classes, segment, segments, count, weight)
-    if counted.all():
-        totals.cells = _totals(context)
-    else:
-        totals.cells = _totals(context.take(np.flatnonzero(counted)))
+    context = Context(label, classes, *segments[:2], amounts.get(COUNT), amounts.get(WEIGHT))
+    totals = _totals(context if counted.all() else context.take(np.flatnonzero(counted)))
+    if plan.max_segments is None and not schema.vector_size:
+        totals = totals.pooled()
     counted &= labelled
-    context = replace(context, classes=[name for name in classes if name is not None])
+    context = context._replace(classes=[name for name in classes if name is not None])
     kept = None if counted.all() else np.flatnonzero(counted)
-    return context if kept is None else context.take(kept), kept, totals
+    context = context if kept is None else context.take(kept)
+    return context, kept, Totals(totals, segments.names, faults)
 
 
-def _classes(
-    request: Request, column: Callable[[int], pa.Array], rows: int
-) -> tuple[Array, list[Any]]:
-    if LABEL not in request.types:
+def checksum(plan: CountPlan, column: Fetch, rows: int) -> int:
+    """A sum over the rows, whatever their order, that other rows would hardly give."""
+    total = rows
+    for number in plan.witnesses:
+        keys, missing = plan.schema.type_of(number).keys(column(number))
+        total = total * ODD + (0 if missing is None else int(missing.sum()))
+        total = total * ODD + int((keys if missing is None else keys * ~missing).sum(dtype="i8"))
+    return total
+
+
+def _classes(schema: CountSchema, column: Fetch, rows: int) -> tuple[Array, list[Any]]:
+    if schema.label is None:
         return np.zeros(rows, np.int8), [0]
-    codes, classes = _distinct(column(LABEL), request.types[LABEL], request.label_cuts)
-    if request.folds_label_case:
-        classes, folded, _ = unify([[name and name.lower() for name in classes]])
+    kind, cuts = schema.label.type, schema.label_cuts
+    kind, cells = _binned(kind, column(LABEL), None if cuts is None else kind.keys_at_most(cuts))
+    codes, classes = kind.distinct(cells)
+    if schema.folds_label_case:
+        classes, (folded,) = unify([[name and name.lower() for name in classes]])
         codes = folded[codes]
-    if len(classes) <= MAX_CLASSES:
-        codes = codes.astype(np.int16)
-    return codes, classes
+    return codes.astype(np.int16 if len(classes) < 1 << 15 else np.int32), classes
 
 
-def _distinct(values: pa.Array, kind: ValueType, cuts: Array | None) -> tuple[Array, list[Any]]:
+def _binned(kind: ValueType, values: pa.Array, cuts: Array | None) -> tuple[ValueType, pa.Array]:
     if cuts is None:
-        return kind.distinct(values)
+        return kind, values
     keys, missing = kind.keys(values)
-    return ValueType("integer").distinct(pa.array(bin_numbers(cuts, keys), mask=missing))
+    return INTEGER, pa.array(bin_numbers(cuts, keys), mask=missing)
 
 
-def _totals(context: Context) -> dict[tuple[Any, Any], Array]:
-    if len(context.segments) == 1:
-        joint, classes = context.label.astype(np.intp), len(context.classes)
-        keys = np.arange(classes)
-    else:
-        keys, joint = renumber(pair(context.segment, context.label))
-        classes = int(context.label.max(initial=0)) + 1
-    rows = weight = squares = np.bincount(joint, context.count, len(keys))
-    if context.weight is not None:
-        each = context.weight if context.count is None else context.weight / context.count
-        weight = np.bincount(joint, context.weight, len(keys))
-        squares = np.bincount(joint, context.weight * each, len(keys))
-    totals: dict[tuple[Any, Any], Array] = {}
-    for key, amounts in zip(keys.tolist(), np.stack([rows, weight, squares], axis=1), strict=True):
-        if amounts[0]:
-            name = context.segments[key // classes], context.classes[key % classes]
-            totals[name] = totals.get(name, 0.0) + amounts
-    return totals
+def _totals(context: Context) -> PartialCounts:
+    size, joint = len(context.segments) * len(context.classes), context.label.astype(np.intp)
+    if len(context.segments) > 1:
+        joint += context.segment.astype(np.intp) * len(context.classes)
+    segment, cells = context.cells(*context.sum_by(joint, size))
+    levels = records(LEVEL, len(segment), segment=segment, role=MISSING)
+    return PartialCounts(levels, cells, context.segments, context.classes)

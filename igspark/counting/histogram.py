@@ -5,7 +5,7 @@ Fewer rows never need a greater shift, so partial histograms merge exactly. Wher
 crowded buckets, the axis is cut into zones and each zone becomes a histogram of its own.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -16,7 +16,8 @@ ROOM = 4096
 FIRST_ZONE = LOWEST
 
 # For each (feature, segment), the keys at which its zones after the first begin.
-Zones = Mapping[tuple[int, Hashable], Array]
+Zones = Mapping[tuple[int, int], Array]
+NO_ZONES: Zones = {}
 
 
 def positions(keys: Array, zone: Array | int) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,37 +17,26 @@ from igspark.counting.histogram import (
     sorted_order,
     zone_of,
 )
-from igspark.counting.request import Request
-from igspark.counting.tally import CATEGORY, LEVEL, REAL, WHOLE, Tally
-from igspark.counting.values import DIRECT_RANGE, TEXT, Coded, code_keys
+from igspark.counting.partial import LEVEL, PartialCounts
+from igspark.counting.plan import CountPlan
+from igspark.counting.texts import Texts
+from igspark.counting.values import DIRECT_RANGE, Coded, code_keys, identities
 from igspark.measures.arrays import Array, members, pair, records, renumber, run_starts
-from igspark.measures.sums import CELL
 
-UNLIMITED = 2**31 - 1
 SAMPLE = 3 * ROOM  # values per histogram from which its shift is first estimated
 SHARED_CELLS = 1 << 15  # columns share one bincount while its table stays in the cache
-
-
-def level_layout(request: Request, feature: int) -> tuple[int, int]:
-    """The scale and the room of a feature's levels."""
-    kind = request.type_of(feature)
-    if feature in request.cuts and not request.vector_size:
-        return WHOLE, UNLIMITED
-    if kind.family == "string" or (feature in request.exact and not request.vector_size):
-        return CATEGORY, 0
-    scale = REAL if kind.has_float_keys else WHOLE
-    return scale, UNLIMITED if feature in request.exact else ROOM
+KEPT_TEXTS = 1 << 14  # of one column in one batch
 
 
 @dataclass
-class Counter:
+class Kernel:
     """Counts columns against one context.
 
     Rows fall into groups, each of one feature and segment. For ordinary columns the groups are
     the segments; the non-zeros of sparse vectors bring their `slots` as well.
     """
 
-    request: Request
+    plan: CountPlan
     context: Context
     slots: Array | None = None
     _waiting: list[tuple[int, Coded]] = field(default_factory=list)
@@ -55,20 +45,18 @@ class Counter:
     def __post_init__(self) -> None:
         context, segments = self.context, len(self.context.segments)
         self.group, self.group_segment = context.segment, np.arange(segments)
-        self.group_slot = np.zeros(segments, np.int64)
         if self.slots is not None:
             keys, self.group = renumber(self.slots.astype(np.int64) * segments + context.segment)
             self.group_slot, self.group_segment = np.divmod(keys, segments)
-        self.zoned = {feature for feature, _ in self.request.zones}
+        self.zoned = {feature for feature, _ in self.plan.zones}
         self.joint_size = len(self.group_segment) * len(context.classes)
         joint = self.group.astype(np.int64) * len(context.classes) + context.label
         self.joint = joint.astype(np.min_scalar_type(self.joint_size))
 
-    def count(self, feature: int, values: pa.Array) -> Iterator[Tally]:
-        """Count one column. Its tally may be held back until a later call, or `flush`."""
-        request = self.request
-        kind = request.type_of(feature)
-        if feature in request.cuts or (self.slots is not None and request.cuts):
+    def count(self, feature: int, values: pa.Array) -> Iterator[PartialCounts]:
+        """Count one column. Its counts may be held back until a later call, or `flush`."""
+        kind, cuts = self.plan.schema.type_of(feature), self.plan.cuts
+        if feature in cuts or (self.slots is not None and cuts):
             keys, missing = kind.keys(values)
             coded = code_keys(self._bins(feature, keys), missing)
         elif kind.family == "string" or kind.is_wide:
@@ -86,62 +74,65 @@ class Counter:
         self._waiting.append((feature, coded))
         self._shared_size *= size
 
-    def flush(self) -> Iterator[Tally]:
+    def flush(self) -> Iterator[PartialCounts]:
         """Count the waiting columns in one table, whose margins are their own tables."""
         waiting, self._waiting, self._shared_size = self._waiting, [], 1
         if not waiting:
             return
         shape = [len(coded.keys) + 1 for _, coded in waiting] + [self.joint_size]
-        size = int(np.prod(shape))
-        keys: Array = waiting[0][1].codes.astype(np.uint16 if size < 1 << 16 else np.int64)
-        for codes, width in zip(
-            [c.codes for _, c in waiting[1:]] + [self.joint], shape[1:], strict=True
-        ):
+        size, digits = int(np.prod(shape)), [*(coded.codes for _, coded in waiting), self.joint]
+        keys: Array = digits[0].astype(np.uint16 if size < 1 << 16 else np.int64)
+        for codes, width in zip(digits[1:], shape[1:], strict=True):
             keys *= width
             keys += codes.astype(keys.dtype, copy=False)
-        found, rows, weight = _sum_by(keys, size, self.context)
+        found, amounts = self.context.sum_by(keys, size)
         if len(waiting) == 1:
-            yield self._value_tally(*waiting[0], found, rows, weight)
+            yield self._by_value(*waiting[0], found, amounts)
             return
         *codes_of, joint = np.unravel_index(found, shape)
+        distinct = amounts[:1] if self.context.weight is None else amounts
         for (feature, coded), codes in zip(waiting, codes_of, strict=True):
-            own = codes * self.joint_size + joint
-            own_rows, own_weight = np.bincount(own, rows), np.bincount(own, weight)
-            at = np.flatnonzero(own_rows)
-            yield self._value_tally(feature, coded, at, own_rows[at], own_weight[at])
+            sums = np.array([np.bincount(codes * self.joint_size + joint, own) for own in distinct])
+            at = np.flatnonzero(sums[0])
+            yield self._by_value(feature, coded, at, np.broadcast_to(sums[:, at], (3, len(at))))
 
-    def _value_tally(
-        self, feature: int, coded: Coded, found: Array, rows: Array, weight: Array
-    ) -> Tally:
-        level_keys, cells = self._cells(found, rows, weight)
+    def _by_value(self, feature: int, coded: Coded, found: Array, amounts: Array) -> PartialCounts:
+        level_keys, cells = self.context.cells(found, amounts)
         code, group = np.divmod(level_keys, len(self.group_segment))
-        missing = code == len(coded.keys)
-        keys = np.append(coded.keys, 0)[code]
-        levels = self._levels(feature, group, low=keys, high=keys, missing=missing)
-        text = None if coded.text is None else coded.text.take(pa.array(code, mask=missing))
-        tally = self._tally(levels, cells, text)
-        return tally.zoned(self.request.zones) if self._is_zoned(feature) else tally
+        keys, missing = np.append(coded.keys, 0)[code], code == len(coded.keys)
+        counts = self._counts(feature, group, cells, low=keys, high=keys, role=missing)
+        if not isinstance(coded.ties, int):
+            counts.levels["tie"] = np.append(coded.ties, 0)[code]
+        if coded.text is not None and self.plan.text_bytes:
+            texts = Texts(identities(coded.keys, coded.ties), coded.text)
+            if len(coded.keys) > KEPT_TEXTS and np.isfinite(self.plan.text_bytes):
+                rows = np.bincount(code, counts.per_level("rows"), len(coded.keys) + 1)[:-1]
+                texts = texts.at(np.argpartition(-rows, KEPT_TEXTS)[:KEPT_TEXTS])
+            counts = counts._replace(texts=texts)
+        return counts.zoned(self.plan.zones) if self._is_zoned(feature) else counts
 
     def _needs_buckets(self, feature: int, keys: Array) -> bool:
         """Whether bucketing these keys now is worth it. If not, merging does it later."""
         groups = len(self.group_segment)
-        if feature in self.request.exact or self.slots is not None or len(keys) < SAMPLE * groups:
+        if feature in self.plan.exact or self.slots is not None or len(keys) < SAMPLE * groups:
             return False
         sample = keys[:: len(keys) // SAMPLE]
         spread = int(sample.max()) - int(sample.min())
         return spread >= DIRECT_RANGE and len(pa.array(sample).unique()) > ROOM
 
-    def _count_buckets(self, feature: int, keys: Array, missing: Array | None) -> Iterator[Tally]:
+    def _count_buckets(
+        self, feature: int, keys: Array, missing: Array | None
+    ) -> Iterator[PartialCounts]:
         context, group = self.context, self.group
         if missing is not None:
             absent, known = np.flatnonzero(missing), np.flatnonzero(~missing)
-            sums = _sum_by(self.joint[absent], self.joint_size, context.take(absent))
-            yield self._value_tally(feature, Coded(absent, keys[:0]), *sums)
+            sums = context.take(absent).sum_by(self.joint[absent], self.joint_size)
+            yield self._by_value(feature, Coded(absent, keys[:0]), *sums)
             context, group, keys = context.take(known), group[known], keys[known]
 
         histogram, owner, zone, room = self._histograms(feature, group, keys)
         position = keys
-        if not self.request.type_of(feature).has_float_keys:
+        if not self.plan.schema.type_of(feature).has_float_keys:
             position = positions(keys, zone[histogram] if len(set(zone)) > 1 else zone[0])
         sample = np.arange(0, len(keys), max(1, len(keys) // (SAMPLE * len(owner))))
         sample = sample[sorted_order(histogram[sample], keys[sample])]
@@ -164,11 +155,10 @@ class Counter:
 
         code *= len(context.classes)
         code += context.label
-        used, cells = self._cells(*_sum_by(code, size * len(context.classes), context))
+        used, cells = context.cells(*context.sum_by(code, size * len(context.classes)))
         at = of_code[used]
-        levels = self._levels(feature, owner[at], low=low[used], high=high[used], shift=shift[at])
-        levels["zone"], levels["room"] = zone[at], room[at]
-        yield self._tally(levels, cells, None)
+        grid = {"shift": shift[at], "zone": zone[at], "room": room[at]}
+        yield self._counts(feature, owner[at], cells, low=low[used], high=high[used], **grid)
 
     def _histograms(
         self, feature: int, group: Array, keys: Array
@@ -179,7 +169,7 @@ class Counter:
             return group, np.arange(groups), np.full(groups, FIRST_ZONE), np.full(groups, ROOM)
         zone, room = np.full(len(keys), FIRST_ZONE), np.full(groups, ROOM)
         for number, at in members(group):
-            edges = self.request.zones.get((feature, self.context.segments[number]))
+            edges = self.plan.zones.get((feature, int(self.context.segments[number])))
             if edges is not None:
                 zone[at], room[number] = zone_of(edges, keys[at])
         coded = code_keys(zone)
@@ -191,8 +181,8 @@ class Counter:
         return feature in self.zoned or (self.slots is not None and bool(self.zoned))
 
     def _bins(self, feature: int, keys: Array) -> Array:
-        cuts = self.request.cuts
-        if not self.request.vector_size:
+        cuts = self.plan.cuts
+        if not self.plan.schema.vector_size:
             return bin_numbers(cuts[feature], keys)
         # A slot's bins are numbered from the one that holds 0, as absent entries are added later.
         numbers = keys.copy()
@@ -202,43 +192,13 @@ class Counter:
                 numbers[at] = np.searchsorted(cuts[slot], keys[at]) - np.searchsorted(cuts[slot], 0)
         return numbers
 
-    def _cells(self, found: Array, rows: Array, weight: Array) -> tuple[Array, Array]:
-        """Split sorted keys, whose last digit is the class, into level keys and cells."""
-        level_key, label = np.divmod(found, len(self.context.classes))
-        begins = run_starts(level_key)
-        level = np.cumsum(begins) - 1
-        return level_key[begins], records(
-            CELL, len(found), level=level, label=label, rows=rows, weight=weight
-        )
-
-    def _levels(self, feature: int, group: Array, **fields: Array) -> Array:
-        scale, room = level_layout(self.request, feature)
-        levels = records(LEVEL, len(group), scale=scale, room=room, zone=FIRST_ZONE, **fields)
-        levels["feature"], levels["segment"] = feature, self.group_segment[group]
-        if self.slots is not None:
-            levels["feature"] = self.group_slot[group]
-            levels["room"] = slot_rooms(self.request, levels["feature"])
-        return levels
-
-    def _tally(self, levels: Array, cells: Array, text: pa.Array | None) -> Tally:
-        text = pa.nulls(len(levels), TEXT) if text is None else text
-        return Tally(levels, text, cells, self.context.segments, self.context.classes)
-
-
-def slot_rooms(request: Request, slots: Array) -> Array:
-    return np.where(np.isin(slots, list(request.exact)), UNLIMITED, ROOM)
-
-
-def _sum_by(keys: Array, size: int, context: Context) -> tuple[Array, Array, Array]:
-    """The keys that occur, in order, with the rows and the weight of each."""
-    distinct = None
-    if size > 8 * len(keys) + 1024:
-        distinct, keys = renumber(keys)
-    rows = np.bincount(keys, context.count)
-    found = np.flatnonzero(rows)
-    weight = rows if context.weight is None else np.bincount(keys, context.weight)
-    return (
-        found if distinct is None else distinct[found].astype(np.int64),
-        rows[found],
-        weight[found],
-    )
+    def _counts(self, feature: Any, group: Array, cells: Array, **fields: Any) -> PartialCounts:
+        scale: Any
+        room: Any
+        if self.slots is None:
+            scale, room = self.plan.layout(feature)
+        else:
+            scale, room = self.plan.slot_layouts(feature := self.group_slot[group])
+        fields = {"scale": scale, "room": room, "zone": FIRST_ZONE, "feature": feature} | fields
+        levels = records(LEVEL, len(group), segment=self.group_segment[group], **fields)
+        return PartialCounts(levels, cells, self.context.segments, self.context.classes)

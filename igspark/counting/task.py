@@ -3,74 +3,97 @@
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-import pyarrow as pa
-
-from igspark.counting.context import read_context
-from igspark.counting.kernel import Counter
-from igspark.counting.request import MAX_CLASSES, VECTOR, Batch, Obstacle, Request, Totals
-from igspark.counting.tally import TASK_CELLS, Tally
+from igspark.counting.checks import is_past_limits
+from igspark.counting.context import checksum, read_context
+from igspark.counting.feeds import Batch, Delivered, Obstacle
+from igspark.counting.kernel import Kernel
+from igspark.counting.partial import PartialCounts
+from igspark.counting.plan import CountPlan
+from igspark.counting.schema import VECTOR
+from igspark.counting.totals import Totals
 from igspark.counting.vectors import Vectors
 
-MOST_CELLS = 3 * TASK_CELLS  # a task that holds half this many after merging sends them on
+PILE_BYTES = 1 << 26  # of counts, from which they are merged
 
 
-def count_batches(request: Request, batches: Iterable[Batch], totals: Totals) -> Iterator[Tally]:
-    """Merged partial counts of the batches, whose totals are added to `totals`."""
-    pending: list[Tally] = []
-    cells, budget = 0, TASK_CELLS
-    try:
-        for batch in batches:
-            for tally in _count_batch(request, batch, totals):
-                if len(tally.levels) > TASK_CELLS // 8 and not tally.levels["room"][0]:
-                    yield tally  # an ID column, which merging here would hardly shrink
-                    continue
-                pending.append(tally)
-                cells += len(tally.cells)
-                if cells > budget:
-                    pending = [Tally.join(pending).merged()]
-                    cells = len(pending[0].cells)
-                    budget = min(max(budget, 3 * cells), MOST_CELLS)
-                    if 2 * cells > budget:
-                        cells = 0
-                        yield pending.pop()
-            if _is_past_limits(request, totals):
-                return
-    except Obstacle as obstacle:
-        totals.obstacle = str(obstacle)
-        return
-    yield Tally.join(pending).merged()
+class Pile:
+    """Gathers counts, and merges them whenever they have doubled."""
 
+    def __init__(self, text_bytes: float) -> None:
+        self._parts: list[PartialCounts] = []
+        self._text_bytes, self.size, self._merged_size = text_bytes, 0, 0
 
-def _count_batch(request: Request, batch: Batch, totals: Totals) -> Iterator[Tally]:
-    fetched = cache(batch.column)
-    context_column = fetched
-    if request.vector_size:
-        vectors = Vectors(fetched(VECTOR), request.vector_size)
-        if vectors.misfits:
-            totals.add(Totals(faults={"vector": vectors.misfits}))
-            return
-        context_column = cache(
-            lambda number: fetched(number) if number < 0 else vectors.slot(number)
+    def add(self, part: PartialCounts) -> PartialCounts | None:
+        """Returns all that it holds, if it has just merged that."""
+        self._parts.append(part)
+        self.size += part.size
+        if self.size <= max(PILE_BYTES, 2 * self._merged_size):
+            return None
+        self._parts = [merged := self.take()]
+        self.size = self._merged_size = merged.size
+        return merged
+
+    def take(self) -> PartialCounts:
+        joined, self._parts, self.size, self._merged_size = (
+            PartialCounts.join(self._parts),
+            [],
+            0,
+            0,
         )
+        return joined.merged().with_texts_within(self._text_bytes)
 
-    context, kept, own_totals = read_context(request, context_column, batch.rows)
+
+def count_task(
+    plan: CountPlan, feed: int, delivered: Iterable[Delivered]
+) -> Iterator[PartialCounts | Totals]:
+    """Counts, and last of all the totals. Of several feeds, only the first adds to those."""
+    pile, totals = Pile(plan.text_bytes), Totals()
+    try:
+        for part in (own for item in delivered for own in _counted(plan, feed, item)):
+            if isinstance(part, Totals):
+                totals = Totals.sum([totals, Totals(checksums=part.checksums) if feed else part])
+                if is_past_limits(part, plan) or is_past_limits(totals, plan):
+                    break  # the driver will refuse these totals
+            elif part.size > PILE_BYTES // 4:  # as an ID's are, which merging would hardly shrink
+                yield from _with_pooled(part.with_texts_within(plan.text_bytes), plan)
+            elif (merged := pile.add(part)) and merged.size > PILE_BYTES:
+                pile = Pile(plan.text_bytes)
+                yield from _with_pooled(merged, plan)
+        else:
+            yield from _with_pooled(pile.take(), plan)
+    except Obstacle as obstacle:
+        totals = Totals(obstacles={obstacle.number: obstacle.reason})
+    yield totals
+
+
+def _with_pooled(part: PartialCounts, plan: CountPlan) -> list[PartialCounts]:
+    return [part, part.pooled()] if plan.pools else [part]
+
+
+def _counted(plan: CountPlan, feed: int, batch: Delivered) -> Iterator[PartialCounts | Totals]:
+    if not isinstance(batch, Batch):
+        yield batch
+        return
+    fetched = context_column = cache(batch.column)
+    if size := plan.schema.vector_size:
+        vectors = Vectors(fetched(VECTOR), size)
+        if vectors.misfits:
+            yield Totals(faults={VECTOR: vectors.misfits})
+            return
+        context_column = cache(lambda n: fetched(n) if n < 0 else vectors.slot(n))
+
+    context, kept, totals = read_context(plan, context_column, batch.rows)
     if batch.adds_totals:
-        totals.add(own_totals)
-    if not len(context.label) or _is_past_limits(request, own_totals):
+        yield totals._replace(checksums={feed: checksum(plan, context_column, batch.rows)})
+    if not len(context.label) or is_past_limits(totals, plan):
         return
-    if request.vector_size:
-        if kept is not None:
-            vectors = Vectors(fetched(VECTOR).take(kept), request.vector_size)
-        yield from vectors.count(request, context)
+    if size:
+        vectors = vectors if kept is None else Vectors(fetched(VECTOR).take(kept), size)
+        yield from vectors.count(plan, context)
         return
 
-    counter, shared = Counter(request, context), set(request.context_inputs)
+    kernel, shared = Kernel(plan, context), set(plan.context_inputs)
     for feature in batch.features:
-        values: pa.Array = fetched(feature) if feature in shared else batch.column(feature)
-        yield from counter.count(feature, values if kept is None else values.take(kept))
-    yield from counter.flush()
-
-
-def _is_past_limits(request: Request, totals: Totals) -> bool:
-    """Whether the driver will refuse these totals, so that counting more would be wasted."""
-    return len(totals.classes) > MAX_CLASSES or len(totals.segments) > request.max_segments
+        values = fetched(feature) if feature in shared else batch.column(feature)
+        yield from kernel.count(feature, values if kept is None else values.take(kept))
+    yield from kernel.flush()

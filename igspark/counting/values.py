@@ -1,4 +1,4 @@
-"""Column values as the kernel sees them: text as bytes, all else as order-preserving integers."""
+"""Column values as the kernel sees them: text as its hash, all else as order-preserving keys."""
 
 import math
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from igspark.counting.hashing import ODD, hash_texts
 from igspark.measures.arrays import Array
 
 TEXT = pa.large_binary()
@@ -33,7 +34,24 @@ class Coded(NamedTuple):
 
     codes: Array
     keys: Array
-    text: pa.Array | None = None
+    text: pa.Array | None = None  # for each key, where a key alone does not give the value
+    ties: Array | int = 0  # tells apart the wide decimals that share a key
+
+    def occurring(self) -> "Coded":
+        """The same column, with no unused key."""
+        occurs = np.zeros(len(self.keys) + 1, bool)
+        occurs[self.codes] = occurs[-1] = True
+        if occurs.all():
+            return self
+        at = np.flatnonzero(occurs[:-1])
+        text = None if self.text is None else self.text.take(at)
+        ties = np.broadcast_to(self.ties, len(self.keys))[at]
+        return Coded((np.cumsum(occurs) - 1)[self.codes], self.keys[at], text, ties)
+
+
+def identities(keys: Array, ties: Array | int) -> Array:
+    """One number for each value, by which its text is found."""
+    return keys + ties * ODD
 
 
 class ValueType(NamedTuple):
@@ -62,6 +80,9 @@ class ValueType(NamedTuple):
 
     def keys(self, values: pa.Array) -> tuple[Array, Array | None]:
         """Each value's key, and which values are missing if any are. Those have a filler key."""
+        if self.family == "string":
+            codes, hashes, *_ = self.code(values)
+            return np.append(hashes, 0)[codes], codes == len(hashes)
         if self.is_wide:
             values = values.cast(pa.string()).cast(pa.float64())
         if self.has_float_keys:
@@ -80,9 +101,10 @@ class ValueType(NamedTuple):
         encoded = values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
         distinct = encoded.dictionary
         codes = _with_missing(_raw(encoded.indices), _nulls(encoded.indices), len(distinct))
-        if self.is_wide:
-            return Coded(codes, self.keys(distinct)[0], _sortable_bytes(distinct))
-        return Coded(codes, np.zeros(len(distinct), np.int64), distinct.cast(TEXT))
+        if not self.is_wide:
+            return Coded(codes, hash_texts(text := distinct.cast(TEXT)), text)
+        exact = distinct.view(pa.binary(16)).cast(TEXT)
+        return Coded(codes, self.keys(distinct)[0], exact, identities(*_words(distinct).T))
 
     def decode(self, keys: Array, text: pa.Array | None = None) -> pa.Array:
         """The values that have these keys and texts."""
@@ -109,14 +131,8 @@ class ValueType(NamedTuple):
 
     def distinct(self, values: pa.Array) -> tuple[Array, list[Any]]:
         """Codes into the Python values that occur, among which None means missing."""
-        codes, keys, text = self.code(values)
-        occurs = np.zeros(len(keys) + 1, bool)
-        occurs[codes] = True
-        known = np.flatnonzero(occurs[:-1])
-        found = self.to_python(keys[known], None if text is None else text.take(known))
-        if not occurs[:-1].all():
-            codes = (np.cumsum(occurs) - 1)[codes]
-        return codes, [*found, None] if occurs[-1] else found
+        codes, keys, text, _ = self.code(values).occurring()
+        return codes, self.to_python(keys, text) + [None] * int((codes == len(keys)).any())
 
     def to_text(self, values: pa.Array) -> pa.Array:
         """Values of this type as text from which `from_text` restores them exactly."""
@@ -138,7 +154,11 @@ class ValueType(NamedTuple):
         codes, found = self.distinct(self.from_text(pa.array(texts, pa.string())))
         return [found[code] for code in codes]
 
-    def cut_between(self, below: int, above: int) -> Any:
+    def cuts_between(self, bins: Array) -> list[Any]:
+        edges = zip(bins["high"][:-1].tolist(), bins["low"][1:].tolist(), strict=True)
+        return [self._cut_between(below, above) for below, above in edges]
+
+    def _cut_between(self, below: int, above: int) -> Any:
         """The value midway between two keys: at least the first, and less than the second."""
         if self.has_float_keys:
             low, high = float_keys_reversed(np.array([below, above])).tolist()
@@ -161,9 +181,12 @@ class ValueType(NamedTuple):
         moment = date.fromisoformat(str(cut)) if self.family == "date" else _moment(cut)
         return int(self.keys(pa.array([moment], self.arrow))[0][0])
 
+    def keys_at_most(self, cuts: Sequence[Any]) -> Array:
+        return np.array([self.key_at_most(cut) for cut in cuts], np.int64)
+
     def _wide_value(self, nearest: float, exact: bytes | None) -> Decimal:
         if exact is not None:
-            unscaled = int.from_bytes(exact, "big") - 2**127
+            unscaled = int.from_bytes(exact, "little", signed=True)
         else:
             limit = 10**self.precision - 1
             unscaled = max(-limit, min(limit, round(Fraction(repr(nearest)) * 10**self.scale)))
@@ -243,10 +266,3 @@ def _words(decimals: pa.Array) -> Array:
         decimals.buffers()[1] or b"", np.int64, 2 * len(decimals), 16 * decimals.offset
     )
     return words.reshape(-1, 2)
-
-
-def _sortable_bytes(decimals: pa.Array) -> pa.Array:
-    big_endian = _words(decimals).view(np.uint8)[:, ::-1].copy()
-    big_endian[:, 0] ^= 0x80
-    fixed = pa.Array.from_buffers(pa.binary(16), len(decimals), [None, pa.py_buffer(big_endian)])
-    return fixed.cast(TEXT)

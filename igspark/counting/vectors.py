@@ -1,20 +1,19 @@
 """ML vectors as columns. Sparse ones are counted by their non-zeros, and never made dense."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from igspark.counting.context import Context
-from igspark.counting.exchange import Share
 from igspark.counting.histogram import FIRST_ZONE
-from igspark.counting.kernel import Counter, slot_rooms
-from igspark.counting.request import VECTOR, Request
-from igspark.counting.tally import LEVEL, REAL, Tally, unify
-from igspark.counting.values import TEXT
-from igspark.measures.arrays import Array, records, spans
-from igspark.measures.sums import CELL
+from igspark.counting.kernel import Kernel
+from igspark.counting.partial import VALUE, PartialCounts
+from igspark.counting.plan import CountPlan
+from igspark.counting.schema import VECTOR
+from igspark.counting.totals import Totals
+from igspark.measures.arrays import Array, spans
+from igspark.measures.sums import AMOUNTS
 
 
 class Vectors:
@@ -39,25 +38,25 @@ class Vectors:
         column[row[self.indices == number]] = values[self.indices == number]
         return pa.array(column)
 
-    def count(self, request: Request, context: Context) -> Iterator[Tally]:
+    def count(self, plan: CountPlan, context: Context) -> Iterator[PartialCounts]:
         dense = np.flatnonzero(~self.sparse)
         if len(dense):
             values = self.values
             if self.sparse.any():
                 values = values[spans(self.start[dense], self.length[dense])]
-            counter = Counter(request, context.take(dense))
+            kernel = Kernel(plan, context.take(dense))
             columns = transposed(values.reshape(-1, self.size))
-            for slot in request.features:
-                yield from counter.count(slot, pa.array(columns[slot]))
-            yield from counter.flush()
+            for slot in plan.features:
+                yield from kernel.count(slot, pa.array(columns[slot]))
+            yield from kernel.flush()
         if len(self.indices):
             (row, values), slots = self._non_zeros(), self.indices
-            if len(request.features) < self.size:
-                wanted = np.isin(slots, request.features, kind="table")
+            if len(plan.features) < self.size:
+                wanted = np.isin(slots, plan.features, kind="table")
                 row, values, slots = row[wanted], values[wanted], slots[wanted]
-            counter = Counter(request, context.take(row), slots)
-            yield from counter.count(VECTOR, pa.array(values))
-            yield from counter.flush()
+            kernel = Kernel(plan, context.take(row), slots)
+            yield from kernel.count(VECTOR, pa.array(values))
+            yield from kernel.flush()
 
     def _non_zeros(self) -> tuple[Array, Array]:
         rows = np.flatnonzero(self.sparse)
@@ -75,36 +74,25 @@ def transposed(matrix: Array) -> Array:
     return columns
 
 
-def complete(share: Share, request: Request) -> Tally:
-    """A share's counts with each slot given the rows that its entries leave over: those hold 0."""
-    tally, totals = share.tally, share.totals
-    if not request.vector_size or totals.faults.get("vector"):
-        return tally
-    slots = np.sort(request.features)
-    slots = slots[np.isin(slots % share.all_shards, share.shards)]
-    contexts = [key for key in totals.cells if key[1] is not None]
-    own_segments, own_classes = [key[0] for key in contexts], [key[1] for key in contexts]
-    segments, segment, (_, first_segment) = unify([tally.segments, own_segments])
-    classes, label, (_, first_class) = unify([tally.classes, own_classes])
-    tally = Tally.join([replace(Tally.join([]), segments=segments, classes=classes), tally])
+def with_zeros(
+    entries: PartialCounts, slots: Array, totals: Totals, plan: CountPlan
+) -> PartialCounts:
+    """The counts of these slots, with the rows that their entries leave over: those hold 0."""
+    whole = totals.counts._replace(cells=totals.labelled)
+    whole = PartialCounts.join([whole, whole.pooled()] if plan.pools else [whole])
+    levels, cells = np.tile(whole.levels, len(slots)), np.tile(whole.cells, len(slots))
+    cells["level"] += np.repeat(np.arange(len(slots)) * len(whole.levels), len(whole.cells))
+    levels["feature"], levels["zone"] = np.repeat(slots, len(whole.levels)), FIRST_ZONE
+    levels["scale"], levels["room"] = plan.slot_layouts(levels["feature"])
+    levels["role"] = VALUE
 
-    left = np.zeros((2, len(slots), len(segments), len(classes)))
-    amounts = np.array([totals.cells[key][:2] for key in contexts]).reshape(-1, 2)
-    left[:, :, segment[first_segment:], label[first_class:]] = amounts.T[:, None, :]
-    levels = tally.levels.take(tally.cells["level"])
-    at = np.searchsorted(slots, levels["feature"]), levels["segment"], tally.cells["label"]
-    np.subtract.at(left[0], at, tally.cells["rows"])
-    np.subtract.at(left[1], at, tally.cells["weight"])
-
-    slot, segment, label = np.nonzero(left[0] > 0)
-    rows, weight = left[:, slot, segment, label]
-    feature, size = slots[slot], len(slot)
-    room = slot_rooms(request, feature)
-    levels = records(
-        LEVEL, size, feature=feature, segment=segment, scale=REAL, zone=FIRST_ZONE, room=room
-    )
-    cells = records(
-        CELL, size, level=np.arange(size), label=label, rows=rows, weight=np.maximum(weight, 0)
-    )
-    zeros = Tally(levels, pa.nulls(size, TEXT), cells, segments, classes)
-    return Tally.join([tally, zeros.zoned(request.zones)])
+    both = PartialCounts.join([whole._replace(levels=levels, cells=cells), entries])
+    for amount in AMOUNTS:
+        both.cells[amount][len(cells) :] *= -1
+    keys = both.table_keys()
+    order = np.argsort(keys[: len(levels)])
+    zeros = both.regrouped(order[np.searchsorted(keys[order], keys)], both.levels[: len(levels)])
+    left = zeros.cells[zeros.cells["rows"] > 0]
+    left["weight"], left["squares"] = np.maximum(left["weight"], 0), np.maximum(left["squares"], 0)
+    zeros = zeros._replace(cells=left)
+    return PartialCounts.join([entries, zeros.where(zeros.per_level("rows") > 0).zoned(plan.zones)])

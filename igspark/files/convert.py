@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from igspark.errors import IgsparkError, first_line, listing, suggestion
+from igspark.errors import IgsparkError, listing, suggestion
 from igspark.files.cells import ColumnType
 from igspark.files.grids import csv_batches, excel_batches, json_batches
 from igspark.files.options import ReadOptions
+from igspark.jvm.failures import gist
 
 BATCHES = {"csv": csv_batches, "excel": excel_batches, "json": json_batches}
 GROUP_CELLS = 1 << 24
@@ -118,7 +119,7 @@ def _batches(
             ) from None
         except OSError as error:
             raise IgsparkError(
-                f"{path.name} could not be read: {first_line(error)}. Check that it is whole."
+                f"{path.name} could not be read: {gist(error)}. Check that it is whole."
             ) from None
 
 

@@ -17,9 +17,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from igspark.errors import IgsparkError, first_line, listing, log, suggestion
+from igspark.errors import IgsparkError, listing, log, suggestion
 from igspark.files.cells import NUMBER_LIKE
 from igspark.files.options import ReadOptions
+from igspark.jvm.failures import gist
 
 SAMPLE_ROWS = 60
 BLOCK_BYTES = 1 << 24  # also the longest row
@@ -66,7 +67,7 @@ def csv_batches(path: Path, options: ReadOptions) -> Iterator[pa.RecordBatch]:
                 yield pa.record_batch(batch.columns, names)
     except pa.ArrowInvalid as error:
         _find_bad_row(path, options, delimiter, skipped, len(names))
-        raise IgsparkError(f"{path.name} could not be read as CSV: {first_line(error)}") from None
+        raise IgsparkError(f"{path.name} could not be read as CSV: {gist(error)}") from None
 
 
 def excel_batches(path: Path, options: ReadOptions) -> Iterator[pa.RecordBatch]:
@@ -76,7 +77,7 @@ def excel_batches(path: Path, options: ReadOptions) -> Iterator[pa.RecordBatch]:
         )
     except (ImportError, ValueError, BadZipFile) as error:
         raise IgsparkError(
-            f"{path.name} could not be read as a workbook: {first_line(error)} Save it as .xlsx."
+            f"{path.name} could not be read as a workbook: {gist(error)} Save it as .xlsx."
         ) from None
     filled = [name for name, sheet in sheets.items() if sheet.shape[1] > 1] or list(sheets)
     if options.sheet is None and len(filled) > 1:

@@ -7,7 +7,8 @@ from typing import Any
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
-from igspark.errors import IgsparkError, first_line
+from igspark.errors import IgsparkError
+from igspark.jvm.failures import gist
 
 
 def read_table(spark: SparkSession, name: str) -> DataFrame:
@@ -37,4 +38,4 @@ def _blamed_on(what: str) -> Iterator[None]:
     try:
         yield
     except AnalysisException as error:
-        raise IgsparkError(f"{what} can't be used: {first_line(error)}") from None
+        raise IgsparkError(f"{what} can't be used: {gist(error)}") from None

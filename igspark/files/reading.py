@@ -10,18 +10,18 @@ from typing import Any
 from uuid import uuid4
 
 import pyarrow.parquet as pq
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import from_arrow_schema
 
-from igspark.errors import IgsparkError, first_line, listing
+from igspark.errors import IgsparkError, listing
 from igspark.files.convert import convert
 from igspark.files.options import ReadOptions
-from igspark.frames import TYPED_AS_TEXT, from_arrow
-from igspark.guards import refuse_delta
-from igspark.storage import Location, has_jvm, locate
+from igspark.guards import refuse_table_format
+from igspark.jvm.failures import SPARK_ERRORS, gist
+from igspark.jvm.storage import locate
+from igspark.jvm.versions import from_arrow, has_jvm, spark_schema
+from igspark.storage import Location
+from igspark.text import TYPED_AS_TEXT
 
 COMPRESSED = (".gz", ".bz2", ".zst")
 FORMAT_OF_SUFFIX = {
@@ -42,7 +42,7 @@ def read(spark: SparkSession, path: str | os.PathLike[str], **options: Any) -> D
     roots = [root] if is_literal else root.matches()
     if not roots:
         raise IgsparkError(f"{os.fspath(path)} does not exist. Check the path.")
-    refuse_delta(roots[0])
+    refuse_table_format(roots[0])
     first = next((file for own in roots for file, _ in _files(own)), None)
     if first is None:
         raise IgsparkError(f"{os.fspath(path)} holds no data files. Check the path.")
@@ -54,9 +54,9 @@ def read(spark: SparkSession, path: str | os.PathLike[str], **options: Any) -> D
                 .options(**{"mergeSchema": True} if chosen.merge_schema else {})
                 .load([own.spark_path for own in roots])
             )
-        except (PySparkException, Py4JJavaError) as error:
+        except SPARK_ERRORS as error:
             raise IgsparkError(
-                f"{os.fspath(path)} could not be read as {kind}: {first_line(error)}"
+                f"{os.fspath(path)} could not be read as {kind}: {gist(error)}"
             ) from None
 
     files = [found for own in roots for found in _files(own)]
@@ -104,7 +104,7 @@ def _format_of(file: Location) -> str:
 
 def _to_spark(spark: SparkSession, parquet: Path) -> DataFrame:
     """The converted file as a DataFrame that the executors can read, wherever they are."""
-    schema = from_arrow_schema(pq.read_schema(parquet), prefer_timestamp_ntz=True)
+    schema = spark_schema(pq.read_schema(parquet))
     schema = T.StructType(
         [T.StructField(f.name, f.dataType, metadata={TYPED_AS_TEXT: True}) for f in schema]
     )

@@ -6,8 +6,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
-from igspark.frames import FORMULA_STARTS
-from igspark.storage import locate
+from igspark.jvm.storage import locate
+from igspark.text import FORMULA_STARTS
 
 
 def write_table(df: DataFrame, path: str) -> None:

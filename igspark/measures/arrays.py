@@ -68,6 +68,28 @@ def pair(major: Array, minor: Array) -> Array:
     return major.astype(np.int64) * (int(minor.max(initial=0)) + 1) + minor
 
 
+def ranks_within(group: Array) -> Array:
+    """0, 1, 2, ... along each run of equal groups."""
+    starts = run_starts(group)
+    return np.arange(len(group)) - np.flatnonzero(starts)[np.cumsum(starts) - 1]
+
+
+def sums_before(group: Array, amounts: Array) -> Array:
+    """The total of the earlier amounts in each run of equal groups."""
+    before = np.cumsum(amounts) - amounts
+    return before - before[np.arange(len(group)) - ranks_within(group)]
+
+
+def unify(lists: Sequence[Sequence[Any]]) -> tuple[list[Any], list[Array]]:
+    """The distinct items of all lists, and the places that each list's items have among them."""
+    place: dict[Any, int] = {}
+    known: dict[int, Array] = {}
+    for items in lists:
+        if id(items) not in known:  # the features of one batch share their lists
+            known[id(items)] = np.array([place.setdefault(own, len(place)) for own in items], "i4")
+    return list(place), [known[id(items)] for items in lists]
+
+
 def total_by(rows: Array, major: str, minor: str) -> Array:
     """One record for each pair of keys, in key order, with every other field summed."""
     keys = pair(rows[major], rows[minor])

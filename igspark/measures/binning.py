@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from igspark.measures.arrays import Array, ratio, run_starts, spans
+from igspark.measures.arrays import Array, ratio, run_starts, spans, sums_before
 from igspark.measures.gain import ROUNDING
 from igspark.measures.impurity import entropy_mass, gini_mass, log2
 
@@ -54,9 +54,7 @@ def bin_starts(table: Array, values: Array, cells: Array, binning: Binning) -> A
 def _quantile(table: Array, weight: Array, bins: int) -> Array:
     """The quantile in which each level's first row falls."""
     share = ratio(weight, np.bincount(table, weight)[table])
-    before = np.cumsum(share) - share
-    before -= before[run_starts(table)][table]
-    return np.minimum(np.floor(before * bins + 1e-9), bins - 1)
+    return np.minimum(np.floor(sums_before(table, share) * bins + 1e-9), bins - 1)
 
 
 def _best_cuts(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from igspark.measures.arrays import Array, members, pair, ratio, renumber, spans
+from igspark.measures.arrays import Array, members, ratio, spans
 from igspark.measures.impurity import xlog2x
 
 # From this expected cell count up, the series is within 3e-7 bits per row of the exact sum.
@@ -10,29 +10,24 @@ SERIES_FROM = 80
 CHUNK = 1 << 18
 
 
-def expected_gain(sizes: Array, class_table: Array, class_rows: Array, tables: int) -> Array:
+def expected_gain(sizes: Array, class_sizes: Array, tables: int) -> Array:
     """Mean gain of each table over all shuffles of its labels.
 
-    `sizes` says how many values (`times`) of each `table` have each row total (`size`).
-    `class_table` and `class_rows` list the tables' class totals.
+    `sizes` and `class_sizes` say how many values and classes (`times`) of each `table` have each
+    row total (`size`). The second is in order of table.
     """
-    rows = np.bincount(class_table, class_rows, tables)
-    distinct, position = renumber(pair(class_table, class_rows))
-    one_of_each = np.zeros(len(distinct), np.int64)
-    one_of_each[position] = np.arange(len(position))
-    class_rows, class_times = class_rows[one_of_each], np.bincount(position)
-    per_table = np.bincount(class_table[one_of_each], minlength=tables)
+    rows = np.bincount(class_sizes["table"], class_sizes["size"] * class_sizes["times"], tables)
+    per_table = np.bincount(class_sizes["table"], minlength=tables)
     first = np.cumsum(per_table) - per_table
 
     excess = np.zeros(tables)
     step = max(1, CHUNK // int(per_table.max(initial=1)))
     for start in range(0, len(sizes), step):
         part = sizes[start : start + step]
-        classes = per_table[part["table"]]
-        of_class = spans(first[part["table"]], classes)
-        table, size, times = (np.repeat(part[f], classes) for f in ("table", "size", "times"))
-        cells = _cell_excess(rows[table], size.astype(float), class_rows[of_class].astype(float))
-        excess += np.bincount(table, cells * times * class_times[of_class], tables)
+        classes = class_sizes.take(spans(first[part["table"]], per_table[part["table"]]))
+        values = np.repeat(part, per_table[part["table"]])
+        cells = _cell_excess(rows[values["table"]], 1.0 * values["size"], 1.0 * classes["size"])
+        excess += np.bincount(values["table"], cells * values["times"] * classes["times"], tables)
     return ratio(excess, rows)
 
 

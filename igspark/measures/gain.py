@@ -5,7 +5,7 @@ import numpy as np
 from igspark.measures.arrays import Array, ratio
 from igspark.measures.chance import expected_gain
 from igspark.measures.impurity import xlog2x
-from igspark.measures.sums import Sums
+from igspark.measures.sums import Sums, tally_sizes
 
 ROUNDING = 1e-12
 
@@ -51,10 +51,15 @@ def measure(sums: Sums, spread: bool = False, adjust: bool = True) -> dict[str, 
     plain_gain = _clean(
         label_entropy_of(rows) - ratio(tables["plain_entropy_mass"], per_table(rows))
     )
-    chance = expected_gain(sums.sizes, margins["table"][rows > 0], rows[rows > 0], len(tables))
-    repeats = np.bincount(sums.sizes["table"], sums.sizes["size"] > 1, len(tables)) > 0
-    surviving = ratio(_clean(plain_gain - chance), plain_gain) * repeats
+    chance = expected_gain(sums.sizes, tally_sizes(margins["table"], rows), len(tables))
+    surviving = surviving_share(plain_gain, chance, sums.sizes)
     return measures | {"adjusted_gain": gain * surviving, "surviving": surviving, "chance": chance}
+
+
+def surviving_share(gain: Array, chance: Array, sizes: Array) -> Array:
+    """The share of each gain that is beyond chance. None is, where no value repeats."""
+    repeats = np.bincount(sizes["table"], sizes["size"] > 1, len(gain)) > 0
+    return ratio(_clean(gain - chance), gain) * repeats
 
 
 def _clean(values: Array) -> Array:

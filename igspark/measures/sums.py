@@ -12,9 +12,12 @@ from igspark.measures.arrays import Array, join_records, ratio, records, renumbe
 from igspark.measures.impurity import log2, xlog2x
 
 # A level is one value, bucket or bin of a table; a cell is one class of a level.
-CELL = np.dtype([("level", "i4"), ("label", "i4"), ("rows", "i8"), ("weight", "f8")])
+CELL = np.dtype(
+    [("level", "i4"), ("label", "i4"), ("rows", "i8"), ("weight", "f8"), ("squares", "f8")]
+)
+AMOUNTS = ("rows", "weight", "squares")  # the last is the sum of the rows' squared weights
 
-TABLE = np.dtype(
+SUM = np.dtype(
     [
         ("values", "i8"),  # levels other than missing
         ("value_logs", "f8"),  # Σ n(v)·log n(v), weighted
@@ -38,7 +41,7 @@ SIZE = np.dtype([("table", "i8"), ("size", "i8"), ("times", "i8")])
 NEARLY_ALL = 0.99
 
 
-class Tables(NamedTuple):
+class SparseTables(NamedTuple):
     """Many sparse tables: their number, each level's table and missingness, and the cells."""
 
     size: int
@@ -68,10 +71,8 @@ def missing_rates(margins: Array, tables: int, classes: int) -> Array:
     return ratio(rates, known[:, None])
 
 
-def margins_of(tables: Tables) -> Array:
-    level, label, rows, weight = (
-        np.ascontiguousarray(tables.cells[name]) for name in CELL.names or ()
-    )
+def margins_of(tables: SparseTables) -> Array:
+    level, label, rows, weight = (tables.cells[name].copy() for name in list(CELL.fields or ())[:4])
     classes = int(label.max(initial=0)) + 1
     keys, margin = renumber(tables.table[level] * classes + label)
     missing = np.flatnonzero(tables.missing[level])
@@ -93,7 +94,7 @@ def margins_of(tables: Tables) -> Array:
     )
 
 
-def summarize(tables: Tables, spread: Array | None = None) -> Sums:
+def summarize(tables: SparseTables, spread: Array | None = None) -> Sums:
     """Reduce tables to sums. With `spread` (see `missing_rates`), missing is not a value."""
     size, table, missing, cells = tables
     if spread is not None:
@@ -103,7 +104,7 @@ def summarize(tables: Tables, spread: Array | None = None) -> Sums:
     level_weight = np.bincount(level, weight, len(table))
     cell_table = table[level]
 
-    sums = records(TABLE, size, values=np.bincount(table[~missing], minlength=size))
+    sums = records(SUM, size, values=np.bincount(table[~missing], minlength=size))
     sums["plain_entropy_mass"] = np.bincount(cell_table, _masses(rows, level_rows[level])[0], size)
     if spread is None:
         grown = level_weight
@@ -124,21 +125,24 @@ def summarize(tables: Tables, spread: Array | None = None) -> Sums:
 
     commonest = np.zeros(size, np.int64)
     np.maximum.at(commonest, table, level_rows * ~missing)
-    row_totals, size_code = renumber(level_rows)
-    keys, position = renumber(table * len(row_totals) + size_code)
-    of_table, of_size = np.divmod(keys, max(1, len(row_totals)))
-    sizes = records(
-        SIZE, len(keys), table=of_table, size=row_totals[of_size], times=np.bincount(position)
-    )
-    return Sums(sums, commonest, margins_of(tables), sizes[sizes["size"] > 0])
+    return Sums(sums, commonest, margins_of(tables), tally_sizes(table, level_rows))
+
+
+def tally_sizes(table: Array, rows: Array) -> Array:
+    """How many times each table has each number of rows, other than 0."""
+    distinct, code = renumber(rows)
+    keys, position = renumber(table * len(distinct) + code)
+    table, code = np.divmod(keys, max(1, len(distinct)))
+    sizes = records(SIZE, len(keys), table=table, size=distinct[code], times=np.bincount(position))
+    return sizes[sizes["size"] > 0]
 
 
 def add_sums(parts: Sequence[tuple[Sums, Array, Array]], size: int) -> Sums:
     """Add sums, each given with the new numbers of its tables and of its classes."""
-    tables, commonest = np.zeros(size, TABLE), np.zeros(size, np.int64)
+    tables, commonest = np.zeros(size, SUM), np.zeros(size, np.int64)
     margins, sizes = [], []
     for part, table_numbers, class_numbers in parts:
-        for name in TABLE.names or ():
+        for name in SUM.names or ():
             tables[name][table_numbers] += part.tables[name]
         np.maximum.at(commonest, table_numbers, part.commonest)
         margins.append(part.margins.copy())

@@ -9,12 +9,12 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from igspark.counting.columns import Column, quoted
+from igspark.counting.columns import SourceColumn, quoted
+from igspark.counting.schema import Attribute
 from igspark.counting.values import ValueType, float_keys_reversed
 from igspark.errors import IgsparkError
-from igspark.scoring.expressions import fitted_columns, literals, with_temporary
-from igspark.scoring.subject import Field
-from igspark.scoring.survey import Survey
+from igspark.ml.expressions import fitted_columns, literals, with_temporary
+from igspark.scoring.tables import FeatureTables
 
 AS_NUMBER = {
     "date": "unix_date({})",
@@ -24,15 +24,15 @@ AS_NUMBER = {
 CHECKED = "__igspark_vector"
 
 
-def encoding_of(survey: Survey, feature: int) -> dict[str, Any]:
+def encoding_of(tables: FeatureTables, table: int) -> dict[str, Any]:
     """A numeric feature's median, or a categorical one's values, commonest first."""
-    kind = survey.type_of(feature)
-    if not survey.facts["numeric"][feature]:
+    kind = tables.type_of(table)
+    if not tables["numeric"][table]:
         return {
             "type": list(kind),
-            "values": kind.python_to_text(survey.contingency(feature).values),
+            "values": kind.python_to_text(tables.contingency(table).values),
         }
-    middle = survey.facts["middle"][feature]
+    middle = tables["middle"][table]
     per_unit = 10**6 if kind.family.startswith("timestamp") else 10**kind.scale
     numbers = float_keys_reversed(middle) if kind.has_float_keys else middle / per_unit
     return {"type": list(kind), "median": float(np.nan_to_num(numbers).mean())}
@@ -42,7 +42,7 @@ def with_encoded(
     df: DataFrame, names: Sequence[str], encodings: Sequence[Mapping[str, Any]], output: str
 ) -> DataFrame:
     fields = [
-        Field(name, ValueType(*own["type"])) for name, own in zip(names, encodings, strict=True)
+        Attribute(name, ValueType(*own["type"])) for name, own in zip(names, encodings, strict=True)
     ]
     df, columns = with_temporary(df, [column.reference() for column in fitted_columns(df, fields)])
     slots: list[str] = []
@@ -76,28 +76,10 @@ def with_encoded(
     return df.select("*", vector.alias(output, metadata=metadata)).drop(*columns)
 
 
-def slots_of(df: DataFrame, column: Column) -> tuple[list[str], list[str]]:
-    """The names of a vector's slots, and of those that its metadata calls nominal or binary."""
-    size = _declared_size(column)
-    if size is None:
-        first = df.select(column.reference().alias("vector")).dropna().first()
-        if first is None:
-            raise IgsparkError(
-                "The input has no rows with a vector. Check the path and any filter."
-            )
-        size = first.vector.size
-    names, nominal = [f"{column.name}_{slot}" for slot in range(size)], []
-    for kind, attributes in column.metadata.get("ml_attr", {}).get("attrs", {}).items():
-        for attribute in attributes:
-            names[attribute["idx"]] = attribute.get("name", names[attribute["idx"]])
-            nominal += [names[attribute["idx"]]] * (kind != "numeric")
-    return names, nominal
-
-
 def with_sliced(
-    df: DataFrame, column: Column, size: int, slots: list[int], output: str
+    df: DataFrame, column: SourceColumn, size: int, slots: list[int], output: str
 ) -> DataFrame:
-    declared = _declared_size(column)
+    declared = column.metadata.get("ml_attr", {}).get("num_attrs")
     message = f"{column.name!r} must hold vectors of size {size}, as when the model was fitted."
     if declared not in (None, size):
         raise IgsparkError(f"{message} Its size is {declared}.")
@@ -117,7 +99,7 @@ def with_sliced(
     )
 
 
-def without(df: DataFrame, dropped: Sequence[Column]) -> DataFrame:
+def without(df: DataFrame, dropped: Sequence[SourceColumn]) -> DataFrame:
     """The DataFrame less these columns and struct fields. A struct left with no field goes too."""
     gone = {(column.position, *column.path) for column in dropped}
 
@@ -139,8 +121,3 @@ def without(df: DataFrame, dropped: Sequence[Column]) -> DataFrame:
         else:
             df = df.withColumn(field.name, rest)
     return df.drop(*names, *(column.name for column in dropped if not column.path))
-
-
-def _declared_size(column: Column) -> int | None:
-    size: int | None = column.metadata.get("ml_attr", {}).get("num_attrs")
-    return size

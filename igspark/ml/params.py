@@ -16,16 +16,16 @@ from pyspark.ml.util import (
 
 from igspark.declared import Declared, checked
 from igspark.errors import IgsparkError, suggestion
-from igspark.storage import has_jvm
+from igspark.jvm.versions import has_jvm
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Class = TypeVar("Class", bound=type)
 
 
 def declares(options: type[Declared], *names: str, **renamed: str) -> Callable[[Class], Class]:
     """Give a stage a Param, getter and setter for each named option: `rank_by` becomes `rankBy`."""
     by_name = {declared.name: declared for declared in fields(options)}
-    params = {_camel_case(name): by_name[name] for name in names} | {
+    params = {camel_case(name): by_name[name] for name in names} | {
         new: by_name[old] for new, old in renamed.items()
     }
 
@@ -173,6 +173,6 @@ def _converted(options: type[Declared], name: str, value: Any) -> Any:
     return list(value) if isinstance(value, tuple) else value
 
 
-def _camel_case(name: str) -> str:
+def camel_case(name: str) -> str:
     first, *rest = name.split("_")
     return first + "".join(word.title() for word in rest)

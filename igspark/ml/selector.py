@@ -1,24 +1,24 @@
 """`InfoGainSelector` and its model."""
 
-from dataclasses import replace
 from typing import Any, ClassVar
 
+import numpy as np
 from pyspark.ml import Estimator, Model
 from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.param.shared import HasFeaturesCol, HasOutputCol
 from pyspark.sql import DataFrame
 
-from igspark.counting.columns import Column, columns_of
+from igspark.counting.columns import SourceColumn, columns_of
 from igspark.errors import IgsparkError
-from igspark.ml.encoding import encoding_of, slots_of, with_encoded, with_sliced, without
+from igspark.ml.encoding import encoding_of, with_encoded, with_sliced, without
+from igspark.ml.expressions import refuse_taken
 from igspark.ml.params import Fitted, Stage, declares, with_accessors
-from igspark.scoring.expressions import refuse_taken
+from igspark.ml.saved_scores import scores_from_plain, scores_to_plain
+from igspark.scoring.dataset import Dataset
 from igspark.scoring.options import Options
-from igspark.scoring.result import Result
 from igspark.scoring.scores import Scores
-from igspark.scoring.study import MAX_TABLES, Study
 from igspark.selection.options import SelectOptions
-from igspark.selection.picks import select_in
+from igspark.selection.picks import select_dataset
 
 
 @with_accessors("featuresCol", "outputCol", "percentile")
@@ -45,7 +45,7 @@ class _SelectorParams(Stage, HasFeaturesCol, HasOutputCol):
         TypeConverters.toFloat,
     )
 
-    def _vector_column(self, df: DataFrame) -> Column:
+    def _vector_column(self, df: DataFrame) -> SourceColumn:
         columns, names = columns_of(df)
         column = columns[names.find(self.getFeaturesCol(), "The featuresCol")]
         if not column.is_vector:
@@ -66,43 +66,30 @@ class InfoGainSelector(_SelectorParams, Estimator["InfoGainSelectorModel"]):
         inputs = self._given("inputCols")
         if inputs is not None and (self.isSet("featuresCol") or not inputs):
             raise IgsparkError("Give either some inputCols or a featuresCol.")
-        options = Options.of(
-            label=self.getLabelCol(),
-            features=inputs or [self.getFeaturesCol()],
-            **self._options(Options),
-        )
-        study = (
-            Study(dataset, options, in_given_order=True)
-            if inputs
-            else self._vector_study(dataset, options)
-        )
-        names = [feature.name for feature in study.subject.features]
-        wanted = self._options(SelectOptions) | {"k": self._how_many(len(names))}
-        picks, result = select_in(study, SelectOptions.of(**wanted))
+        features = inputs or [self._vector_column(dataset).name]
+        options = Options.of(label=self.getLabelCol(), features=features, **self._options(Options))
+        rows = Dataset(dataset, options, takes_vector=not inputs)
+        size = len(rows.schema.features)
+        wanted = SelectOptions.of(**self._options(SelectOptions) | {"k": self._how_many(size)})
+        picked = select_dataset(rows, wanted)
 
-        chosen = sorted(picks.index.tolist())
+        tables = picked.scores.tables
+        places: Any = range(size)
+        if inputs:  # the model's indices follow inputCols, not the DataFrame
+            given = list(rows.schema.names.match(inputs, "", required=False))
+            places = np.argsort(given).tolist()
+        chosen = sorted(picked.picks.index, key=lambda table: places[tables["feature"][table]])
         fitted: dict[str, Any] = {
-            "size": len(names),
-            "chosen": chosen,
-            "names": [names[n] for n in chosen],
-            "scores": result.to_plain(),
+            "size": size,
+            "chosen": [places[tables["feature"][table]] for table in chosen],
+            "names": list(picked.picks.loc[chosen, "feature"]),
+            "scores": scores_to_plain(picked.scores),
         }
         if inputs:
-            fitted["dropped"] = sorted(set(names) - set(fitted["names"]))
-            fitted["encodings"] = (
-                [encoding_of(result.survey, n) for n in chosen] if self.isSet("outputCol") else None
-            )
+            fitted["dropped"] = sorted(set(rows.schema.names.names) - set(fitted["names"]))
+            encodings = [encoding_of(tables, table) for table in chosen]
+            fitted["encodings"] = encodings if self.isSet("outputCol") else None
         return self._copyValues(InfoGainSelectorModel(fitted=fitted))
-
-    def _vector_study(self, dataset: DataFrame, options: Options) -> Study:
-        names, nominal = slots_of(dataset, self._vector_column(dataset))
-        if not 0 < len(names) <= MAX_TABLES:
-            raise IgsparkError(
-                f"Vectors must have from 1 to {MAX_TABLES:,} slots, not {len(names):,}. "
-                "Hash to fewer."
-            )
-        nominal = [name for name in nominal if name not in options.numeric]
-        return Study(dataset, replace(options, categorical=(*options.categorical, *nominal)), names)
 
     def _how_many(self, features: int) -> int:
         fraction = self._given("percentile")
@@ -134,7 +121,7 @@ class InfoGainSelectorModel(_SelectorParams, Fitted, Model):
     @property
     def scores(self) -> Scores:
         """The ranking of all the features."""
-        return Scores(Result.from_plain(self._fitted["scores"]))
+        return scores_from_plain(self._fitted["scores"])
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         fitted, output = self._fitted, self.getOutputCol()

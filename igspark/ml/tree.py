@@ -8,15 +8,16 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.ml.param.shared import HasPredictionCol, HasProbabilityCol
 from pyspark.sql import DataFrame
 
+from igspark.counting.schema import LABEL
 from igspark.errors import IgsparkError
+from igspark.ml.expressions import refuse_taken
 from igspark.ml.params import Fitted, Stage, declares, with_accessors
-from igspark.scoring.expressions import refuse_taken
+from igspark.ml.predicting import LEAF, class_shares, predicted_class, with_leaf
+from igspark.scoring.dataset import Dataset
 from igspark.scoring.options import Options
-from igspark.scoring.study import Study
 from igspark.tree.growing import grow
 from igspark.tree.nodes import Tree
 from igspark.tree.options import SHARED_OPTIONS, TreeOptions
-from igspark.tree.predicting import LEAF, class_shares, predicted_class, with_leaf
 
 
 @with_accessors("predictionCol", "probabilityCol")
@@ -33,14 +34,14 @@ class InfoGainTree(_TreeParams, Estimator["InfoGainTreeModel"]):
         options = Options.of(
             label=self.getLabelCol(), features=self._given("inputCols"), **self._options(Options)
         )
-        study = Study(dataset, options, in_given_order=True)
-        label = study.label_column
+        rows = Dataset(dataset, options)
+        label = rows.columns[LABEL]
         if label.value_type is None:
             raise IgsparkError(
                 f"A tree can't predict {label.name!r}, of type {label.data_type.simpleString()}. "
                 "Cast it to string."
             )
-        tree = grow(study, TreeOptions(**self._options(TreeOptions)))
+        tree = grow(rows, TreeOptions(**self._options(TreeOptions)))
         fitted = {"tree": tree.to_plain(), "labelType": label.data_type.simpleString()}
         return self._copyValues(InfoGainTreeModel(fitted=fitted))
 
@@ -51,18 +52,18 @@ class InfoGainTreeModel(_TreeParams, Fitted, Model):
     @property
     def classes(self) -> list[Any]:
         """The label's values, in the order of the probabilities."""
-        return self._tree.classes
+        return self.tree.classes
 
     def rules(self) -> str:
         """The tree in real names and values, with each leaf's rows and purity."""
-        return self._tree.rules()
+        return self.tree.rules()
 
     @property
-    def _tree(self) -> Tree:
+    def tree(self) -> Tree:
         return Tree.from_plain(self._fitted["tree"])
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        tree = self._tree
+        tree = self.tree
         added = {
             self.getPredictionCol(): predicted_class(tree).cast(self._fitted["labelType"]),
             self.getProbabilityCol(): array_to_vector(class_shares(tree)),

@@ -7,13 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-MEASURE_NAMES = {
-    "adjusted_gain": "adjusted gain (bits)",
-    "info_gain": "information gain (bits)",
-    "gain_ratio": "gain ratio (0 to 1)",
-    "symmetric_uncertainty": "symmetric uncertainty (0 to 1)",
-    "gini_gain": "Gini gain (drop in impurity)",
-}
+from igspark.measures.catalogue import CATALOGUE
+
 FLAG_WORDS = {
     "constant": "It has one value, so it can tell nothing.",
     "identifier": (
@@ -52,7 +47,7 @@ class Ranking(NamedTuple):
 
     @property
     def title(self) -> str:
-        return f"Features ranked by {MEASURE_NAMES[self.rank_by]} about {self.label!r}"
+        return f"Features ranked by {CATALOGUE[self.rank_by].title} about {self.label!r}"
 
     def by_segment(self) -> list[tuple[dict[str, Any], pd.DataFrame]]:
         firsts = [*np.flatnonzero(self.rows["rank"] == 1), len(self.rows)]

@@ -9,7 +9,7 @@ from igspark.measures import entropy
 from igspark.measures.arrays import Array, ratio
 from igspark.report.content import FLAG_WORDS, Working
 from igspark.report.terminal import as_text, grid
-from igspark.report.text import segment_name, shown
+from igspark.text import segment_name, shown
 
 LISTED_VALUES, LISTED_CLASSES, SPELLED_TERMS = 20, 12, 4
 

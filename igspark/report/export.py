@@ -7,8 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from igspark.frames import FORMULA_STARTS
-from igspark.report.text import plain
+from igspark.text import FORMULA_STARTS, plain
 
 
 def to_json(rows: pd.DataFrame) -> str:

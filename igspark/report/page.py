@@ -8,9 +8,10 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from igspark.measures.arrays import ratio
+from igspark.measures.catalogue import CATALOGUE
 from igspark.report.content import FLAG_WORDS, Branch, Ranking, Working
 from igspark.report.explain import commonest_classes, explain, folded
-from igspark.report.text import segment_name, shown
+from igspark.text import segment_name, shown
 
 # These bound the page's size, however many features and segments there are.
 TABLE_ROWS, SEGMENTS, BARS, WORKINGS, CHART_CLASSES, TREND_LINES = 5000, 50, 25, 60, 8, 8
@@ -35,6 +36,9 @@ def ranking_page(ranking: Ranking) -> str:
     raised = {flag for own in ranking.rows["flags"] for flag in own}
     return _templates.get_template("ranking.html").render(
         ranking=ranking,
+        measures={
+            name: own for name, own in CATALOGUE.items() if own.title or name == "gain_share"
+        },
         sections=sections,
         segments=len(segments),
         flag_words={flag: words for flag, words in FLAG_WORDS.items() if flag in raised},

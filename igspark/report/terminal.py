@@ -8,17 +8,11 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from igspark.measures.catalogue import CATALOGUE
 from igspark.report.content import FLAG_WORDS, Ranking
-from igspark.report.text import segment_name, shown
+from igspark.text import segment_name, shown
 
 BAR_WIDTH = 16
-HEADINGS = {
-    "info_gain": "gain",
-    "adjusted_gain": "adjusted",
-    "gain_ratio": "ratio",
-    "symmetric_uncertainty": "symmetric",
-    "gini_gain": "gini",
-}
 
 
 def grid(headings: Sequence[str], rows: Iterable[Sequence[str]], left: Collection[int]) -> Table:
@@ -44,7 +38,7 @@ def ranking_text(ranking: Ranking, top: int | None = None, most_segments: int | 
         "feature",
         "kind",
         "levels",
-        *(HEADINGS[name] for name in measures),
+        *(CATALOGUE[name].heading for name in measures),
         "",
         "flags",
     ]

@@ -4,8 +4,8 @@ from dataclasses import MISSING, dataclass
 from typing import Any
 
 from igspark.declared import Declared, option
+from igspark.measures.catalogue import RANKING
 
-MEASURES = ("adjusted_gain", "info_gain", "gain_ratio", "symmetric_uncertainty", "gini_gain")
 MAX_BINS = 1000
 KINDS = ("categorical", "numeric")
 SCORING_OPTIONS = ("rank_by", "numeric", "binning", "bins", "missing")  # these never change counts
@@ -18,7 +18,7 @@ class Options(Declared):
         (), "columns or glob patterns to score; all if not given", names=True
     )
     exclude: tuple[str, ...] = option((), "columns or glob patterns to leave out", names=True)
-    rank_by: str = option("adjusted_gain", "the measure that orders the features", choices=MEASURES)
+    rank_by: str = option("adjusted_gain", "the measure that orders the features", choices=RANKING)
     categorical: tuple[str, ...] = option((), "columns to read as categories", names=True)
     numeric: tuple[str, ...] = option((), "columns to read as numbers, and bin", names=True)
     binning: str = option(

@@ -7,24 +7,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from igspark.counting.schema import Attribute, CountSchema
 from igspark.counting.values import ValueType
-from igspark.measures.arrays import Array, run_starts
+from igspark.measures.arrays import Array, ranks_within, run_starts
+from igspark.measures.catalogue import CATALOGUE
 from igspark.measures.gain import ROUNDING
-from igspark.report.text import plain
-from igspark.scoring.subject import Field
-from igspark.scoring.survey import Survey
+from igspark.scoring.flags import flags_of
+from igspark.scoring.tables import FeatureTables
+from igspark.text import plain
 
-MEASURED = (
-    *("label_entropy", "conditional_entropy", "info_gain", "gain_share", "split_info"),
-    *("gain_ratio", "adjusted_gain", "symmetric_uncertainty", "gini_gain"),
-)
-COUNTED = ("rows", "missing", "levels")
 RESULT_TYPES = {
     "rank": pa.int64(),
     "feature": pa.string(),
     "kind": pa.string(),
-    **dict.fromkeys(MEASURED, pa.float64()),
-    **dict.fromkeys(COUNTED, pa.int64()),
+    **{name: pa.type_for_alias(measure.type) for name, measure in CATALOGUE.items()},
     "cuts": pa.list_(pa.string()),
     "flags": pa.list_(pa.string()),
 }
@@ -39,50 +35,54 @@ JOB_TYPES = {  # the columns that a scheduled job adds
 }
 
 
-def segment_columns(segments: Sequence[Field]) -> dict[str, ValueType]:
+def segment_columns(segments: Sequence[Attribute]) -> dict[str, ValueType]:
     """Result columns for the segments. One named like a result column gets a prefix."""
     taken = {*RESULT_TYPES, *JOB_TYPES}
     return {f"segment_{name}" if name.lower() in taken else name: kind for name, kind in segments}
 
 
-def rank(
-    survey: Survey, names: Sequence[str], segments: Sequence[Field], rank_by: str
-) -> pd.DataFrame:
-    """The ranking, indexed by the survey's table numbers."""
-    in_order = sorted(
-        range(len(survey.segments)), key=lambda s: [(v is None, v) for v in survey.segments[s]]
-    )
-    segment = np.argsort(in_order)[survey.segment]
-    last = survey.identifier & (rank_by == "adjusted_gain")
-    order = best_first(survey.measures[rank_by], segment * 2 + last)
-    starts = run_starts(segment[order])
-
-    cuts: list[list[Any]] = [[] for _ in order]
-    for table in np.flatnonzero(survey.facts["numeric"] & (survey.measures["levels"] > 1)).tolist():
-        cuts[table] = survey.cuts(table)
-    flags: list[list[str]] = [[] for _ in order]
-    for flag, raised in survey.flags.items():
-        for table in np.flatnonzero(raised).tolist():
-            flags[table].append(flag)
+def rank(tables: FeatureTables, rank_by: str) -> pd.DataFrame:
+    """The ranking, indexed by table number."""
+    schema, raised = tables.plan.schema, flags_of(tables)
+    keys, segment = np.unique(tables["segment"], return_inverse=True)
+    names = [tables.totals.names[key] for key in keys.tolist()]
+    in_order = sorted(range(len(names)), key=lambda s: [(v is None, v) for v in names[s]])
+    last = raised["identifier"] & (rank_by == "adjusted_gain")
+    order = best_first(tables[rank_by], np.argsort(in_order)[segment] * 2 + last)
 
     columns: dict[str, Any] = {}
-    for place, name in enumerate(segment_columns(segments)):
-        values = [segment[place] for segment in survey.segments]
+    for place, name in enumerate(segment_columns(schema.segments)):
+        values = [own[place] for own in names]
         # Left to infer a type, pandas would turn whole numbers beside a null into floats.
-        columns[name] = pd.Series(values, dtype=object if None in values else None).array[
-            survey.segment[order]
-        ]
-    columns["rank"] = np.arange(len(order)) - np.flatnonzero(starts)[np.cumsum(starts) - 1] + 1
-    columns["feature"] = np.array(names, object)[survey.feature[order]]
-    columns["kind"] = np.array(["categorical", "numeric"], object)[
-        survey.facts["numeric"][order].astype(int)
+        series = pd.Series(values, dtype=object if None in values else None)
+        columns[name] = series.array[segment[order]]
+    features, feature = np.unique(tables["feature"][order], return_inverse=True)
+    columns["rank"] = ranks_within(segment[order]) + 1
+    columns["feature"] = np.array([schema.features[n].name for n in features.tolist()], object)[
+        feature
     ]
-    columns |= {name: survey.measures[name][order] for name in (*MEASURED, *COUNTED)}
-    columns |= {
-        "cuts": [cuts[table] for table in order],
-        "flags": [flags[table] for table in order],
-    }
-    return pd.DataFrame(columns, index=order)
+    columns["kind"] = np.array(["categorical", "numeric"], object)[tables["numeric"][order] * 1]
+    columns |= {name: tables[name][order] for name in CATALOGUE}
+    columns["cuts"], columns["flags"] = [[] for _ in order], [[] for _ in order]
+    for row in np.flatnonzero((tables["numeric"] & (tables["levels"] > 1))[order]).tolist():
+        columns["cuts"][row] = tables.cuts(order[row])
+    for flag, own in raised.items():
+        for row in np.flatnonzero(own[order]).tolist():
+            columns["flags"][row].append(flag)
+    return pd.DataFrame(columns, index=order, copy=False)
+
+
+def with_empty_slots(ranking: pd.DataFrame, schema: CountSchema) -> pd.DataFrame:
+    """The ranking, and after it the slots of a wide vector in which no row has an entry."""
+    if schema.segments or len(ranking) >= schema.vector_size:
+        return ranking
+    names = pd.Index([slot.name for slot in schema.features]).difference(ranking["feature"], False)
+    rows, entropy = ranking.iloc[0][["rows", "label_entropy"]]
+    empty = dict.fromkeys(CATALOGUE, 0) | {"feature": names, "kind": "categorical", "rows": rows}
+    empty |= {"label_entropy": entropy, "conditional_entropy": entropy, "levels": 1}
+    empty |= {"cuts": [[] for _ in names], "flags": [["constant"] for _ in names]}
+    empty["rank"] = len(ranking) + 1 + np.arange(len(names))
+    return pd.concat([ranking, pd.DataFrame(empty)], ignore_index=True)
 
 
 def best_first(scores: Array, group: Array) -> Array:
@@ -94,7 +94,7 @@ def best_first(scores: Array, group: Array) -> Array:
     return ranked
 
 
-def to_arrow(ranking: pd.DataFrame, segments: Sequence[Field]) -> pa.Table:
+def to_arrow(ranking: pd.DataFrame, segments: Sequence[Attribute]) -> pa.Table:
     """Cuts become text, since one column must hold numbers, dates and timestamps."""
     types = {
         name: pa.string() if kind.family == "string" else kind.arrow

@@ -1,108 +1,183 @@
 """`score`, and the `Scores` that it returns."""
 
+import logging
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
-from igspark.errors import IgsparkError, listing
-from igspark.frames import from_arrow
+from igspark.counting.checks import check_two_classes
+from igspark.counting.passes import Passes
+from igspark.counting.plan import CountPlan
+from igspark.counting.schema import CountSchema
+from igspark.errors import IgsparkError, listing, notify
+from igspark.jvm.versions import from_arrow
+from igspark.measures.binning import Binning
+from igspark.report.content import Ranking, Working
+from igspark.scoring.dataset import Dataset
+from igspark.scoring.kinds import Kinds
 from igspark.scoring.options import Options
-from igspark.scoring.ranking import to_arrow
-from igspark.scoring.result import Result
-from igspark.scoring.study import Study
+from igspark.scoring.ranking import rank, segment_columns, to_arrow, with_empty_slots
+from igspark.scoring.summary import Summarizer
+from igspark.scoring.tables import FeatureTables, tabulate
+from igspark.text import bin_names
 
 NO_SEGMENT: Any = object()  # None is a segment like any other
 
 
 def score(df: DataFrame, label: str, **options: Any) -> "Scores":
     """Rank the columns of `df` by what they tell about `label`. Options: see docs/scoring.md."""
-    study = Study(df, Options.of(label=label, **options))
-    return Scores(study.result(study.survey()), df.sparkSession)
+    dataset = Dataset(df, Options.of(label=label, **options), takes_vector=True)
+    return dataset.counted(lambda passes, plan: score_dataset(dataset, passes, plan))
 
 
+def score_dataset(dataset: Dataset, passes: Passes, plan: CountPlan) -> "Scores":
+    tables = tabulate(passes, plan, summarizer_for(dataset.kinds, dataset.options))
+    check_two_classes(tables.totals, plan.schema)
+    dataset.check_classes(tables.totals)
+    scores = Scores.of(tables, dataset.options.rank_by, dataset.df.sparkSession, passes.feed)
+    notify(scores.notices, *dataset.notices)
+    notify(scores.notices, passes.notice, level=logging.INFO)
+    notify(scores.notices, *unlabelled_notices(tables))
+    return scores
+
+
+def summarizer_for(kinds: Kinds, options: Options) -> Summarizer:
+    return Summarizer(kinds, Binning(options.binning, options.bins), options.missing == "merge")
+
+
+def unlabelled_notices(tables: FeatureTables) -> list[str]:
+    rows, label = tables.totals.unlabelled_rows, tables.plan.schema.label_name
+    return [f"Left out {rows:,} rows that have no {label!r}."] if rows else []
+
+
+@dataclass(eq=False, repr=False)
 class Scores:
     """A ranking of features, with the contingency tables behind it.
 
     Under `segment_by`, name a `segment` by its value, a tuple of values, or a dict of them.
     """
 
-    def __init__(self, result: Result, spark: SparkSession | None = None) -> None:
-        self._result, self._spark = result, spark
+    rows: pd.DataFrame  # indexed by table number
+    schema: CountSchema
+    rank_by: str
+    kept_tables: FeatureTables | None = None
+    spark: SparkSession | None = None
+    feed: str = ""  # `parquet` or `dataframe`; empty for scores of stored counts
+    notices: list[str] = field(default_factory=list)  # which feed ran, and what was left out
 
-    @property
-    def notices(self) -> list[str]:
-        """Which feed ran and why, and what was left out."""
-        return list(self._result.notices)
-
-    @property
-    def feed(self) -> str:
-        """`parquet` or `dataframe`; empty for scores of stored counts."""
-        return self._result.feed
+    @staticmethod
+    def of(tables: FeatureTables, rank_by: str, spark: SparkSession, feed: str = "") -> "Scores":
+        return Scores(rank(tables, rank_by), tables.plan.schema, rank_by, tables, spark, feed)
 
     def to_pandas(self) -> pd.DataFrame:
         """One row for each feature (and segment), best first."""
-        return self._result.rows.reset_index(drop=True)
+        return with_empty_slots(self.rows, self.schema).reset_index(drop=True)
 
     def to_spark(self) -> DataFrame:
         """The same rows as a DataFrame, with `cuts` as text."""
-        rows = to_arrow(self._result.rows, self._result.subject.segments)
-        return from_arrow(self._spark or SparkSession.active(), rows)
+        rows = to_arrow(self.to_pandas(), self.schema.segments)
+        return from_arrow(self.spark or SparkSession.active(), rows)
 
     def top(self, n: int = 10, segment: Any = NO_SEGMENT) -> list[str]:
         """The names of the best `n` features."""
         if n < 0:
             raise IgsparkError(f"top needs a number of 0 or more, not {n}.")
-        return list(self._in_segment(segment)["feature"].head(n))
+        rows = self._in_segment(segment)
+        return list(
+            (rows if n <= len(rows) else with_empty_slots(rows, self.schema))["feature"][:n]
+        )
 
     def table(self, feature: str, segment: Any = NO_SEGMENT) -> pd.DataFrame:
         """Values or bins × classes: the 1,000 commonest, then `(other)` and `(missing)` rows."""
-        return self._result.working(self._tables(feature, self._in_segment(segment))[0]).table
+        return self._working(self._numbers(feature, self._in_segment(segment))[0]).table
 
     def explain(self, feature: str, segment: Any = NO_SEGMENT) -> str:
         """The calculation of a feature's scores, step by step; by default in every segment."""
         from igspark.report.explain import explain
 
-        rows = self._result.rows if segment is NO_SEGMENT else self._in_segment(segment)
-        return "\n\n".join(explain(self._result.working(t)) for t in self._tables(feature, rows))
+        rows = self.rows if segment is NO_SEGMENT else self._in_segment(segment)
+        return "\n\n".join(explain(self._working(own)) for own in self._numbers(feature, rows))
 
     def to_html(self) -> str:
         """A report on one self-contained page."""
         from igspark.report.page import ranking_page
 
-        return ranking_page(self._result.content())
+        return ranking_page(self.content)
 
     def __repr__(self) -> str:
         from igspark.report.terminal import ranking_text
 
-        return ranking_text(self._result.content(), top=20, most_segments=5)
+        return ranking_text(self.content, top=20, most_segments=5)
 
     def _repr_html_(self) -> str:
         from igspark.report.page import notebook_ranking
 
-        return notebook_ranking(self._result.content())
+        return notebook_ranking(self.content)
+
+    @property
+    def tables(self) -> FeatureTables:
+        if self.kept_tables is None:
+            raise IgsparkError(
+                "A model keeps scores but not the tables behind them. Use igspark.score for those."
+            )
+        return self.kept_tables
+
+    @property
+    def content(self) -> Ranking:
+        """What a report shows."""
+        working = None if self.kept_tables is None else self._working
+        columns = list(segment_columns(self.schema.segments))
+        label = self.schema.label_name
+        return Ranking(self.rows, label, self.rank_by, columns, self.notices, working)
+
+    def _working(self, table: int) -> Working:
+        tables, schema, row = self.tables, self.schema, self.rows.loc[table].to_dict()
+        values, counts, rest, missing = tables.contingency(table)
+        names = bin_names(values)[: len(counts)] if row["kind"] == "numeric" else values
+        extra = {"(other)": rest} if row["levels"] > len(names) else {}
+        extra |= {"(missing)": missing} if row["missing"] else {}
+        frame = pd.DataFrame(
+            np.vstack([counts, *extra.values()]),
+            pd.Index([*names, *extra], dtype=object, name=row["feature"]),
+            pd.Index(schema.class_names(tables.listed.classes), object, name=schema.label_name),
+        )
+        segment = zip(schema.segments, tables.totals.names[tables["segment"][table]], strict=True)
+        own_flags = self.rows["flags"][self.rows["feature"] == row["feature"]]
+        return Working(
+            row,
+            frame if schema.weight_col else frame.round().astype("int64"),
+            listed=len(names),
+            chance=float(tables["chance"][table]),
+            segment={column.name: value for column, value in segment},
+            spreads_missing=tables.summarizer.spreads_missing,
+            is_weighted=schema.weight_col is not None,
+            hides_values=any("identifier" in own for own in own_flags),
+        )
 
     def _in_segment(self, segment: Any) -> pd.DataFrame:
-        rows, names = self._result.rows, [field.name for field in self._result.subject.segments]
+        names = [column.name for column in self.schema.segments]
         if not names:
             if segment is not NO_SEGMENT:
                 raise IgsparkError("These scores have no segments. Leave segment out.")
-            return rows
+            return self.rows
         if isinstance(segment, Mapping):
             segment = tuple(segment.get(name, NO_SEGMENT) for name in names)
-        key = tuple(segment) if isinstance(segment, tuple | list) else (segment,)
-        survey = self._result.survey
-        if key not in survey.segments:
-            known = [own[0] if len(own) == 1 else own for own in survey.segments]
+        wanted = tuple(segment) if isinstance(segment, tuple | list) else (segment,)
+        keys = self.tables["segment"][self.rows.index]
+        known = {self.tables.totals.names[key]: key for key in pd.unique(keys).tolist()}
+        if wanted not in list(known):
+            choices = listing([own[0] if len(own) == 1 else own for own in known])
             raise IgsparkError(
-                f"These scores are by {listing(names)}. Give segment= one of {listing(known)}."
+                f"These scores are by {listing(names)}. Give segment= one of {choices}."
             )
-        return rows[survey.segment[rows.index] == survey.segments.index(key)]
+        return self.rows[keys == known[wanted]]
 
-    def _tables(self, feature: str, rows: pd.DataFrame) -> list[int]:
-        subject = self._result.subject
-        name = subject.features[subject.names.find(feature, "Feature")].name
+    def _numbers(self, feature: str, rows: pd.DataFrame) -> list[int]:
+        name = self.schema.features[self.schema.names.find(feature, "Feature")].name
         tables: list[int] = rows.index[rows["feature"] == name].tolist()
         if not tables:
             raise IgsparkError(f"{name!r} was not scored here. Choose a feature from the ranking.")

@@ -1,8 +1,6 @@
 """The stored form of counts: one row per segment, feature, value and class. See docs/counts.md."""
 
-import json
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,19 +9,16 @@ import pyarrow.compute as pc
 
 from igspark.counting.context import ByColumns
 from igspark.counting.histogram import FIRST_ZONE
-from igspark.counting.kernel import level_layout
-from igspark.counting.request import Request, Totals
-from igspark.counting.tally import LEVEL, Tally
-from igspark.counting.values import TEXT, ValueType
-from igspark.errors import IgsparkError
-from igspark.measures.arrays import Array, members, records
-from igspark.measures.sums import CELL
-from igspark.scoring.options import Options
-from igspark.scoring.subject import Field, Subject
+from igspark.counting.partial import CATEGORY, LEVEL, MISSING, PartialCounts
+from igspark.counting.plan import CountPlan, Segments
+from igspark.counting.schema import FIRST_SEGMENT, STRING, CountSchema
+from igspark.counting.texts import Texts
+from igspark.counting.totals import Totals
+from igspark.counting.values import ValueType, identities
+from igspark.measures.arrays import Array, members, records, renumber
+from igspark.measures.sums import AMOUNTS, CELL
 
-VERSION = 1
-HEADER_KEY = "igspark.counts"  # in the metadata of the `feature` column
-SCHEMA = pa.schema(
+ROW = pa.schema(
     {
         "segment": pa.list_(pa.field("element", pa.string())),
         "feature": pa.string(),
@@ -36,148 +31,100 @@ SCHEMA = pa.schema(
         "weight_squared": pa.float64(),
     }
 )
+SUMMED = ("rows", "weight", "weight_squared")
+SegmentNames = Mapping[int, tuple[Any, ...]]
 
 
-def header(subject: Subject, options: Options) -> str:
-    return json.dumps(
-        {"version": VERSION, "subject": vars(subject), "options": asdict(options)}, default=str
-    )
+def totals_to_rows(totals: Totals, schema: CountSchema) -> pa.Table:
+    squares = totals.counts.cells["squares"].copy()
+    return _rows(totals.counts, schema, totals.names, weight_squared=squares)
 
 
-def parse_header(text: str | None, path: str) -> tuple[Subject, Options]:
-    if text is None:
-        raise IgsparkError(
-            f"{path} does not hold igspark counts. Give the path that Counts.write got."
-        )
-    stored = json.loads(text)
-    if stored["version"] > VERSION:
-        raise IgsparkError(
-            f"{path} holds counts in format {stored['version']}, from a newer igspark. "
-            "Upgrade igspark."
-        )
-
-    def field(name: str, kind: list[Any]) -> Field:
-        return Field(name, ValueType(*kind))
-
-    subject = stored["subject"] | {"label": field(*stored["subject"]["label"])}
-    subject |= {key: [field(*each) for each in subject[key]] for key in ("features", "segments")}
-    return Subject(**subject), Options(**stored["options"])
-
-
-def totals_to_rows(totals: Totals, subject: Subject) -> pa.Table:
-    amounts = np.array(list(totals.cells.values())).reshape(-1, 3)
-    columns = {
-        "segment": _segment_texts([segment for segment, _ in totals.cells], subject),
-        "class": subject.class_type.python_to_text([label for _, label in totals.cells]),
-        "rows": amounts[:, 0].astype(np.int64),
-        "weight": amounts[:, 1],
-        "weight_squared": amounts[:, 2],
-    }
-    return _table(columns, len(amounts))
-
-
-def tally_to_rows(tally: Tally, subject: Subject) -> Iterator[pa.Table]:
-    types, type_of = _types(subject)
-    for number, part in tally.split(type_of[tally.levels["feature"]]):
-        kind, levels = types[number], part.levels
-        level = np.ascontiguousarray(part.cells["level"])
-        known = pa.array(level, mask=levels["missing"][level])
-        ranged = pa.array(level, mask=(levels["low"] == levels["high"])[level])
-        names = pa.array([feature.name for feature in subject.features], pa.string())
-        classes = pa.array(subject.class_type.python_to_text(part.classes), pa.string())
+def counts_to_rows(counts: PartialCounts, schema: CountSchema, names: SegmentNames) -> pa.Table:
+    tables, (types, type_of) = [ROW.empty_table()], _types(schema)
+    features = pa.array([feature.name for feature in schema.features], pa.string())
+    for number, part in counts.split(type_of[counts.levels["feature"]]):
+        kind, levels, level = types[number], part.levels, part.cells["level"].copy()
+        text = part.texts.of(part.identities)
         # A refined bucket's shift means nothing outside its zone, so it is stored as the least.
         shift = np.where(levels["zone"] == FIRST_ZONE, levels["shift"], levels["shift"] > 0)
+        low, high = (kind.to_text(kind.decode(levels[end], text)) for end in ("low", "high"))
         columns = {
-            "segment": _segment_texts(part.segments, subject).take(levels["segment"][level]),
-            "feature": names.take(levels["feature"][level]),
-            "value": kind.to_text(kind.decode(levels["low"], part.text)).take(known),
-            "value_high": kind.to_text(kind.decode(levels["high"], part.text)).take(ranged),
+            "feature": features.take(levels["feature"][level]),
+            "value": low.take(pa.array(level, mask=~part.known[level])),
+            "value_high": high.take(pa.array(level, mask=(levels["low"] == levels["high"])[level])),
             "dropped_bits": shift[level].astype(np.int32),
-            "class": classes.take(np.ascontiguousarray(part.cells["label"])),
-            "rows": np.ascontiguousarray(part.cells["rows"]),
-            "weight": np.ascontiguousarray(part.cells["weight"]),
         }
-        yield _table(columns, len(level))
+        tables.append(_rows(part, schema, names, **columns))
+    return pa.concat_tables(tables)
 
 
-def from_rows(
-    rows: pa.RecordBatch, subject: Subject, request: Request, totals: Totals
-) -> Iterator[Tally]:
-    """The stored rows of the requested features as tallies. Their totals are added to `totals`."""
-    column = dict(zip(SCHEMA.names, rows.columns, strict=False))
-    label, classes = subject.class_type.distinct(subject.class_type.from_text(column["class"]))
-    segment, segments = np.zeros(len(rows), np.int32), [()]
-    if subject.segments:
-        types = {place: field.type for place, field in enumerate(subject.segments)}
-        segment, segments = ByColumns(types)(
-            lambda i: types[i].from_text(pc.list_element(column["segment"], i)), len(rows)
-        )
-    amounts = [
-        column[name].to_numpy(zero_copy_only=False) for name in ("rows", "weight", "weight_squared")
-    ]
+def totals_of(rows: pa.Table, schema: CountSchema) -> Totals:
+    """From the rows that have no feature."""
+    counts, segments = _cells_of(rows, schema)
+    counts.levels["role"] = MISSING
+    return Totals(counts.merged(), segments.names)
 
-    name_code, names = ValueType("string").distinct(column["feature"])
-    for row in np.flatnonzero(column["feature"].is_null().to_numpy(zero_copy_only=False)):
-        key = segments[segment[row]], classes[label[row]]
-        totals.add(Totals({key: np.array([own[row] for own in amounts], float)}))
 
-    known_names, wanted = subject.names, set(request.features)
-    numbers = [-1 if name is None else known_names.find(name, "Stored column") for name in names]
-    feature = np.array([number if number in wanted else -1 for number in numbers], np.int64)[
-        name_code
-    ]
-    layouts = np.array([level_layout(request, number) for number in range(len(subject.features))])
-    kinds, type_of = _types(subject)
-    for number, at in members(np.where(feature < 0, len(kinds), type_of[feature])):
-        if number == len(kinds):
+def counts_of(rows: pa.Table, plan: CountPlan) -> Iterator[PartialCounts | Totals]:
+    """The rows of the plan's features, or the fault that keeps them from being read."""
+    schema, wanted, (kinds, type_of) = plan.schema, set(plan.features), _types(plan.schema)
+    code, names = STRING.distinct(rows["feature"].combine_chunks())
+    known = schema.names
+    numbers = [-1 if name is None else known.find(name, "Stored column") for name in names]
+    feature = np.array([number if number in wanted else -1 for number in numbers], np.int32)[code]
+    layouts = np.array([plan.layout(number) for number in range(len(schema.features))])
+    for number, at in members(np.append(type_of + 1, 0)[feature]):
+        if not number:
             continue
-        kind, value = kinds[number], column["value"].take(at)
-        low, missing, text = _keys(kind, value)
-        high = _keys(kind, pc.coalesce(column["value_high"].take(at), value))[0]
-        levels = records(
-            LEVEL, len(at), feature=feature[at], segment=segment[at], low=low, high=high
-        )
+        own, kind = rows.take(at), kinds[number - 1]
+        counts, value = _cells_of(own, schema)[0], own["value"].combine_chunks()
+        codes, keys, text, ties = kind.code(kind.from_text(value))
+        levels, high = counts.levels, own["value_high"].combine_chunks()
+        levels["low"], levels["role"] = np.append(keys, 0)[codes], codes == len(keys)
+        levels["tie"] = np.append(np.broadcast_to(ties, len(keys)), 0)[codes]
+        levels["high"], is_bucket = levels["low"], high.is_valid().to_numpy(False)
+        levels["high"][is_bucket] = kind.keys(kind.from_text(high.drop_null()))[0]
+        levels["feature"], levels["zone"] = feature[at], FIRST_ZONE
         levels["scale"], levels["room"] = layouts[feature[at]].T
-        levels["zone"], levels["missing"] = FIRST_ZONE, missing
-        levels["shift"] = np.where(
-            levels["room"] > 0, column["dropped_bits"].take(at).to_numpy(), 0
-        )
-        cells = records(
-            CELL,
-            len(at),
-            level=np.arange(len(at)),
-            label=label[at],
-            rows=amounts[0][at],
-            weight=amounts[1][at],
-        )
-        used, cells["label"] = np.unique(cells["label"], return_inverse=True)
-        yield Tally(levels, text, cells, segments, [classes[code] for code in used])
+        levels["shift"] = own["dropped_bits"].to_numpy()
+        for faulty in np.unique(feature[at][is_bucket & (levels["scale"] == CATEGORY)]).tolist():
+            yield Totals(faults={faulty: 1})
+        yield counts if text is None else counts._replace(texts=Texts(identities(keys, ties), text))
 
 
-def _keys(kind: ValueType, text: pa.Array) -> tuple[Array, Array, pa.Array]:
-    codes, keys, exact = kind.code(kind.from_text(text))
-    missing = codes == len(keys)
-    own = pa.nulls(len(codes), TEXT) if exact is None else exact.take(pa.array(codes, mask=missing))
-    return np.append(keys, 0)[codes], missing, own
+def _rows(counts: PartialCounts, schema: CountSchema, names: SegmentNames, **more: Any) -> pa.Table:
+    used, segment = renumber(counts.levels["segment"][counts.cells["level"]])
+    values = [names[key] for key in counts.segments[used].tolist()]
+    texts = [
+        own.type.python_to_text([v[i] for v in values]) for i, own in enumerate(schema.segments)
+    ]
+    by_segment = [[own[row] for own in texts] for row in range(len(values))]
+    classes = pa.array(schema.class_type.python_to_text(counts.classes), pa.string())
+    more |= {name: counts.cells[name].copy() for name in ("rows", "weight")}
+    more["segment"] = pa.array(by_segment, ROW.field("segment").type).take(segment)
+    more["class"] = classes.take(counts.cells["label"].copy())
+    return pa.table([more.get(f.name, pa.nulls(len(segment), f.type)) for f in ROW], schema=ROW)
 
 
-def _types(subject: Subject) -> tuple[list[ValueType], Array]:
+def _cells_of(rows: pa.Table, schema: CountSchema) -> tuple[PartialCounts, Segments]:
+    """Each row as a cell with a level of its own, of which only the segment is filled in."""
+    size, kind = len(rows), schema.class_type
+    label, classes = kind.distinct(kind.from_text(rows["class"].combine_chunks()))
+
+    def column(number: int) -> pa.Array:
+        texts = pc.list_element(rows["segment"], FIRST_SEGMENT - number).combine_chunks()
+        return schema.type_of(number).from_text(texts)
+
+    segments = ByColumns(schema.segment_inputs)(schema, column, size)
+    amounts = {own: rows[name].to_numpy() for own, name in zip(AMOUNTS, SUMMED, strict=True)}
+    cells = records(CELL, size, level=np.arange(size), label=label, **amounts)
+    levels = records(LEVEL, size, segment=segments.codes)
+    return PartialCounts(levels, cells, segments.keys, classes), segments
+
+
+def _types(schema: CountSchema) -> tuple[list[ValueType], Array]:
     """The distinct types, and each feature's place among them."""
     place: dict[ValueType, int] = {}
-    places = [place.setdefault(feature.type, len(place)) for feature in subject.features]
-    return list(place), np.array(places)
-
-
-def _segment_texts(segments: list[Any], subject: Subject) -> pa.Array:
-    texts = [
-        field.type.python_to_text([own[i] for own in segments])
-        for i, field in enumerate(subject.segments)
-    ]
-    rows = [[own[row] for own in texts] for row in range(len(segments))]
-    return pa.array(rows, SCHEMA.field("segment").type)
-
-
-def _table(columns: Mapping[str, Any], rows: int) -> pa.Table:
-    return pa.table(
-        [columns.get(field.name, pa.nulls(rows, field.type)) for field in SCHEMA], schema=SCHEMA
-    )
+    places = [place.setdefault(feature.type, len(place)) for feature in schema.features]
+    return list(place), np.array(places, np.int64)

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from igspark.declared import Declared, option
 from igspark.errors import IgsparkError
+from igspark.measures.catalogue import ADDITIVE
 from igspark.scoring.options import Options
-
-ADDITIVE_MEASURES = ("adjusted_gain", "info_gain")  # what methods other than top can rank by
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class SelectOptions(Declared):
     )
 
     def check_against(self, options: Options) -> None:
-        if self.method != "top" and options.rank_by not in ADDITIVE_MEASURES:
+        if self.method != "top" and options.rank_by not in ADDITIVE:
             raise IgsparkError(
                 f"{self.method} adds up gains, so rank_by must be adjusted_gain or info_gain, not "
                 f"{options.rank_by}."

@@ -11,14 +11,14 @@ import pandas as pd
 from pyspark.sql import DataFrame
 
 from igspark.counting.columns import Names
-from igspark.errors import IgsparkError
+from igspark.counting.passes import Passes
+from igspark.counting.plan import CountPlan
+from igspark.errors import IgsparkError, notify
 from igspark.measures.arrays import Array
 from igspark.measures.gain import ROUNDING
+from igspark.scoring.dataset import Dataset
 from igspark.scoring.options import Options
-from igspark.scoring.result import Result
-from igspark.scoring.scores import Scores
-from igspark.scoring.study import Study
-from igspark.scoring.survey import Survey
+from igspark.scoring.scores import Scores, score_dataset
 from igspark.selection.options import SelectOptions
 from igspark.selection.pairs import measure_pairs
 
@@ -27,13 +27,13 @@ class Selection:
     """The picked features."""
 
     def __init__(self, picks: pd.DataFrame, scores: Scores) -> None:
-        self._picks = picks
+        self.picks = picks  # indexed by table number
         self.scores = scores  # of all the features
 
     @property
     def features(self) -> list[str]:
         """Names, in the order picked."""
-        return list(self._picks["feature"])
+        return list(self.picks["feature"])
 
     @property
     def notices(self) -> list[str]:
@@ -42,7 +42,7 @@ class Selection:
 
     def to_pandas(self) -> pd.DataFrame:
         """Each pick's order, its own gains and flags, and the criterion's value when picked."""
-        return self._picks.reset_index(drop=True)
+        return self.picks.reset_index(drop=True)
 
     def __repr__(self) -> str:
         return f"Selection({self.features})"
@@ -59,32 +59,38 @@ def select(
 ) -> Selection:
     """Pick up to `k` features. It takes the options of `score`; see docs/selection.md."""
     wanted = SelectOptions.of(k=k, method=method, keep=keep, min_score=min_score)
-    picks, result = select_in(Study(df, Options.of(label=label, **options)), wanted)
-    return Selection(picks, Scores(result, df.sparkSession))
+    dataset = Dataset(df, Options.of(label=label, **options), takes_vector=True)
+    return select_dataset(dataset, wanted)
 
 
-def select_in(study: Study, wanted: SelectOptions) -> tuple[pd.DataFrame, Result]:
-    """The picks, indexed by feature number, and the scores of all the features."""
-    if study.subject.segments:
+def select_dataset(dataset: Dataset, wanted: SelectOptions) -> Selection:
+    if dataset.options.segment_by:
         raise IgsparkError(
             "select picks one list of features. Leave out segment_by, and filter to one segment."
         )
-    wanted.check_against(study.options)
-    kept = kept_features(study.subject.names, wanted)
-    survey = study.survey()
-    result = study.result(survey)
-    ranking = result.rows  # with no segments, a table's number is its feature's
-    picks = pick(ranking, kept, wanted, study.options.rank_by, (study, survey))
-    chosen = ranking.loc[list(picks), ["feature", "kind", "info_gain", "adjusted_gain", "flags"]]
+    wanted.check_against(dataset.options)
+    kept = kept_features(dataset.schema.names, wanted) if wanted.keep else []
+
+    def work(passes: Passes, plan: CountPlan) -> tuple[Scores, dict[int, float]]:
+        scores = score_dataset(dataset, passes, replace(plan, padding=[*plan.padding, *kept]))
+        first = scores.tables["feature"].searchsorted(kept).tolist()
+        if wanted.method == "top":
+            return scores, best_of(scores.rows, first, wanted, scores.rank_by)
+        return scores, _greedy_picks(scores, first, wanted, passes)
+
+    scores, picks = dataset.counted(work)
+    chosen = scores.rows.loc[
+        list(picks), ["feature", "kind", "info_gain", "adjusted_gain", "flags"]
+    ]
     chosen.insert(0, "pick_order", range(1, len(picks) + 1))
     chosen.insert(5, "criterion", list(picks.values()))
     if len(picks) < wanted.k:
-        study.notify(_shortfall(ranking, len(picks), wanted, study.options.rank_by))
+        notify(scores.notices, _shortfall(scores, len(picks), wanted))
     for name, flags in zip(chosen["feature"], chosen["flags"], strict=True):
         if "leak" in flags:
-            study.notify(leak_notice(name), logging.INFO)
-            warnings.warn(study.notices[-1], stacklevel=3)
-    return chosen, result
+            notify(scores.notices, leak_notice(name), level=logging.INFO)
+            warnings.warn(leak_notice(name), stacklevel=3)
+    return Selection(chosen, scores)
 
 
 def leak_notice(name: str) -> str:
@@ -103,28 +109,24 @@ def kept_features(names: Names, wanted: SelectOptions) -> list[int]:
     return kept
 
 
-def pick(
-    ranking: pd.DataFrame,
-    kept: list[int],
-    wanted: SelectOptions,
-    rank_by: str,
-    rows: tuple[Study, Survey] | None,
+def best_of(
+    ranking: pd.DataFrame, kept: list[int], wanted: SelectOptions, rank_by: str
 ) -> dict[int, float]:
-    """Picks by the ranking's index, in order, each with its criterion. Only `top` needs no rows."""
-    eligible = ranking[~np.any(list(_passed_over(ranking, wanted, rank_by).values()), axis=0)]
-    if wanted.method == "top" or rows is None:
-        best = list(dict.fromkeys([*kept, *eligible.index[: wanted.k]]))[: wanted.k]
-        return dict(zip(best, ranking.loc[best, rank_by], strict=True))
+    """The picks of `top` by table number, in order, each with its score."""
+    best = list(dict.fromkeys([*kept, *_eligible(ranking, wanted, rank_by)[: wanted.k]]))[
+        : wanted.k
+    ]
+    return dict(zip(best, ranking.loc[best, rank_by], strict=True))
 
-    study, survey = rows
-    candidates = np.union1d(eligible.index, kept).astype(np.int64)
-    cuts = {
-        number: np.array(
-            [survey.type_of(number).key_at_most(cut) for cut in survey.cuts(number)], np.int64
-        )
-        for number in candidates[survey.facts["numeric"][candidates]].tolist()
-    }
-    request, relevance = replace(study.request, cuts=cuts), survey.measures[rank_by]
+
+def _greedy_picks(
+    scores: Scores, kept: list[int], wanted: SelectOptions, passes: Passes
+) -> dict[int, float]:
+    tables, rank_by, feature = scores.tables, scores.rank_by, scores.tables["feature"]
+    candidates = np.union1d(_eligible(scores.rows, wanted, rank_by), kept).astype(np.int64)
+    numeric = candidates[tables["numeric"][candidates]].tolist()
+    cuts = {int(feature[t]): tables.type_of(t).keys_at_most(tables.cuts(t)) for t in numeric}
+    plan, relevance = replace(tables.plan, cuts=cuts, zones={}), tables[rank_by]
     picks: dict[int, float] = {}
     criterion, summed = relevance.copy(), np.zeros(len(relevance))
     while len(candidates):
@@ -135,7 +137,7 @@ def pick(
             break
         with_label = wanted.method != "mrmr"
         pairs = measure_pairs(
-            study.source.reduce, request, picked, candidates.tolist(), with_label, rank_by
+            passes, plan, int(feature[picked]), feature[candidates], with_label, rank_by
         )
         summed[candidates] += pairs.gain
         if wanted.method == "mrmr":
@@ -148,6 +150,10 @@ def pick(
         if rank_by == "adjusted_gain":
             candidates = candidates[~pairs.is_copy | np.isin(candidates, kept)]
     return picks
+
+
+def _eligible(ranking: pd.DataFrame, wanted: SelectOptions, rank_by: str) -> pd.Index:
+    return ranking.index[~np.any(list(_passed_over(ranking, wanted, rank_by).values()), axis=0)]
 
 
 def _first_best(candidates: Array, criterion: Array) -> int:
@@ -169,15 +175,12 @@ def _passed_over(ranking: pd.DataFrame, wanted: SelectOptions, rank_by: str) -> 
     }
 
 
-def _shortfall(ranking: pd.DataFrame, picked: int, wanted: SelectOptions, rank_by: str) -> str:
-    passed_over = _passed_over(ranking, wanted, rank_by)
-    reasons = {reason: int(which.sum()) for reason, which in passed_over.items()}
-    reasons["are copies of a pick"] = (
-        len(ranking) - int(np.any(list(passed_over.values()), axis=0).sum()) - picked
-    )
-    said = [f"{times:,} {reason}" for reason, times in reasons.items() if times > 0]
+def _shortfall(scores: Scores, picked: int, wanted: SelectOptions) -> str:
+    rows, features = scores.rows, len(scores.schema.features)
+    reasons = {why: own.sum() for why, own in _passed_over(rows, wanted, scores.rank_by).items()}
+    reasons["are constant"] += features - len(rows)
+    reasons["are copies of a pick"] = len(_eligible(rows, wanted, scores.rank_by)) - picked
+    said = "".join(f", {times:,} {why}" for why, times in reasons.items() if times > 0)
     return (
-        f"Picked {picked:,} of the {wanted.k:,} asked for: "
-        + ", ".join([f"there are {len(ranking):,} features", *said])
-        + "."
+        f"Picked {picked:,} of the {wanted.k:,} asked for: there are {features:,} features{said}."
     )

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from igspark.counting.values import ValueType
+from igspark.counting.schema import Attribute
 from igspark.report.content import Branch
-from igspark.report.text import shown
-from igspark.scoring.subject import Field
+from igspark.scoring.header import attribute_from_plain, attribute_to_plain
+from igspark.text import shown
 
 
 @dataclass
@@ -36,8 +36,8 @@ class Node:
 
 @dataclass
 class Tree:
-    features: list[Field]
-    label: Field
+    features: list[Attribute]
+    label: Attribute
     classes: list[Any]
     nodes: list[Node]  # the root first, and every parent before its children
 
@@ -77,33 +77,34 @@ class Tree:
 
     def to_plain(self) -> dict[str, Any]:
         """As JSON holds it. Values are text in their column's type; cuts are text as printed."""
-        nodes = [vars(node).copy() for node in self.nodes]
-        for node in nodes:
-            if node["values"]:
-                node["values"] = self.features[node["feature"]].type.python_to_text(node["values"])
-            elif node["children"]:
-                node["cut"] = str(node["cut"])
+        nodes = []
+        for node in self.nodes:
+            kind = self.features[node.feature].type if node.feature is not None else self.label.type
+            own: dict[str, Any] = {
+                "counts": node.counts,
+                "feature": node.feature,
+                "children": node.children,
+            }
+            own["values"] = kind.python_to_text(node.values) if node.values else []
+            nodes.append(own | {"cut": None if node.cut is None else str(node.cut)})
         return {
-            "features": [[name, list(kind)] for name, kind in self.features],
-            "label": [self.label.name, list(self.label.type)],
+            "features": [attribute_to_plain(feature) for feature in self.features],
+            "label": attribute_to_plain(self.label),
             "classes": self.label.type.python_to_text(self.classes),
             "nodes": nodes,
         }
 
     @staticmethod
     def from_plain(plain: dict[str, Any]) -> "Tree":
-        label, *features = (
-            Field(name, ValueType(*kind)) for name, kind in (plain["label"], *plain["features"])
-        )
-        nodes = [Node(**node) for node in plain["nodes"]]
-        for node in nodes:
-            if node.feature is not None and node.values:
-                node.values = features[node.feature].type.text_to_python(node.values)
-            elif node.feature is not None and features[node.feature].type.family in (
-                "float",
-                "integer",
-            ):
-                node.cut = int(node.cut) if node.cut.lstrip("-").isdigit() else float(node.cut)
+        label, *features = map(attribute_from_plain, (plain["label"], *plain["features"]))
+        nodes = []
+        for own in plain["nodes"]:
+            cut, values = own["cut"], own["values"]
+            kind = label.type if own["feature"] is None else features[own["feature"]].type
+            if cut is not None and kind.family in ("float", "integer"):
+                cut = int(cut) if cut.lstrip("-").isdigit() else float(cut)
+            values = kind.text_to_python(values) if values else []
+            nodes.append(Node(own["counts"], own["feature"], cut, values, own["children"]))
         return Tree(features, label, label.type.text_to_python(plain["classes"]), nodes)
 
     def _conditions(self, node: Node) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from igspark.declared import Declared, option
 
 # The options of scoring that a tree takes, beside the label and the features.
-SHARED_OPTIONS = ("categorical", "numeric", "count_col", "label_case")
+SHARED_OPTIONS = ("exclude", "categorical", "numeric", "count_col", "label_case")
 
 
 @dataclass(frozen=True)

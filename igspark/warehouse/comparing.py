@@ -17,7 +17,7 @@ def comparisons(
     window: Window, previous: pd.DataFrame | None, limits: Alerts | None
 ) -> Iterator[dict[str, Any]]:
     """For each result row in order. `previous` holds the rows of the latest earlier run."""
-    result, segments = window.result, window.result.segment_columns
+    result, segments = window.scores, window.scores.content.segment_columns
     now, last = list(_keyed(result.rows, segments)), dict(_keyed(previous, segments))
     shift_of, before, newest = {}, {} if window.newest else last, dict(now)
     if window.before and window.newest:
@@ -26,7 +26,7 @@ def comparisons(
             periods = window.before, window.newest
             before, newest = (dict(_keyed(window.score(own), segments)) for own in periods)
 
-    dates = {name for name, kind in result.subject.features if kind.family in DATES}
+    dates = {name for name, kind in result.schema.features if kind.family in DATES}
     for key, row in now:
         is_new_every_day = "identifier" in row["flags"] or row["feature"] in dates
         shift, then = None if is_new_every_day else shift_of.get(key), last.get(key)

@@ -14,8 +14,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from igspark.declared import Declared, checked, is_required
 from igspark.errors import IgsparkError, suggestion
 from igspark.files.options import ReadOptions
+from igspark.measures.catalogue import ADDITIVE
 from igspark.scoring.options import Options
-from igspark.selection.options import ADDITIVE_MEASURES, SelectOptions
+from igspark.selection.options import SelectOptions
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -253,7 +254,7 @@ def _conflicts(written: Mapping[str, Any]) -> Iterator[str]:
         yield "alerts.max_drift: needs a [history] of at least 2 days to compare with"
     if at("select.method") not in (None, "top") and at("score.rank_by") not in (
         None,
-        *ADDITIVE_MEASURES,
+        *ADDITIVE,
     ):
         yield "select.method: adds up gains, so score.rank_by must be adjusted_gain or info_gain"
     for key in ("table", "jdbc.table"):

@@ -5,19 +5,18 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import date
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from igspark.counting.columns import columns_of
 from igspark.errors import IgsparkError
-from igspark.frames import collect_batches, from_arrow
-from igspark.warehouse.config import RUN_DATE, Database, DatabaseInput, DatabaseOutput
+from igspark.jvm.failures import SPARK_ERRORS
+from igspark.jvm.jdbc import sql_state, transaction
+from igspark.jvm.versions import collect_batches, from_arrow
+from igspark.warehouse.config import RUN_DATE, DatabaseInput, DatabaseOutput
 from igspark.warehouse.results import VERSION, refuse_foreign_columns
 
 FETCH_ROWS = "10000"  # PostgreSQL's driver would otherwise fetch a whole partition at once
@@ -55,7 +54,7 @@ def read_database(
 class DatabaseResults:
     """Spark fills a staging table; one transaction then moves its rows in and drops it."""
 
-    def __init__(self, spark: Any, config: DatabaseOutput) -> None:
+    def __init__(self, spark: SparkSession, config: DatabaseOutput) -> None:
         self.spark, self.config = spark, config
         with _explained("output"):
             if (columns := self._columns(config.table)) is not None:
@@ -101,31 +100,20 @@ class DatabaseResults:
                 format="jdbc", mode="overwrite", dbtable=staging, **self.config.spark_options()
             )
             existing, staged = self._columns(target) or {}, self._columns(staging) or {}
-            with _connection(self.spark, self.config) as connection:
-                mark = connection.getMetaData().getIdentifierQuoteString()
-                names = {name: f"{mark}{name}{mark}" for name in staged}
-                connection.setAutoCommit(False)
-                statement = connection.createStatement()
+            with transaction(self.spark, self.config.spark_options()) as connection:
+                names = {name: connection.quoted(name) for name in staged}
                 for name in staged.keys() - existing.keys():
-                    statement.executeUpdate(
-                        f"ALTER TABLE {target} ADD {names[name]} {staged[name]}"
-                    )
-                delete = connection.prepareStatement(
-                    f"DELETE FROM {target} WHERE {names['job']} = ? AND {names['run_date']} = ?"
-                )
-                delete.setString(1, job)
-                delete.setDate(2, self.spark._jvm.java.sql.Date.valueOf(day.isoformat()))
-                delete.executeUpdate()
+                    connection.update(f"ALTER TABLE {target} ADD {names[name]} {staged[name]}")
+                of_run = f"{names['job']} = ? AND {names['run_date']} = ?"
+                connection.update(f"DELETE FROM {target} WHERE {of_run}", job, day)
                 listed = ", ".join(names.values())
-                if statement.executeUpdate(
-                    f"INSERT INTO {target} ({listed}) SELECT {listed} FROM {staging}"
-                ) != len(rows):
+                copy = f"INSERT INTO {target} ({listed}) SELECT {listed} FROM {staging}"
+                if connection.update(copy) != len(rows):
                     raise IgsparkError(
                         f"Another run of {job} for {day} is writing too. "
                         "Run it again when that one ends."
                     )
-                statement.executeUpdate(f"DROP TABLE {staging}")
-                connection.commit()
+                connection.update(f"DROP TABLE {staging}")
 
     def _create(self, df: DataFrame) -> None:
         options = self.config.spark_options() | {
@@ -134,70 +122,26 @@ class DatabaseResults:
         }
         try:
             df.limit(0).write.save(format="jdbc", mode="ignore", **options)
-        except (Py4JJavaError, PySparkException):
+        except SPARK_ERRORS:
             if self._columns(self.config.table) is None:  # otherwise another run just made it
                 raise
 
     def _columns(self, table: str) -> dict[str, str] | None:
-        """Each column's SQL type, or None if there is no such table."""
-        with _connection(self.spark, self.config) as connection:
-            try:
-                found = (
-                    connection.createStatement()
-                    .executeQuery(f"SELECT * FROM {table} WHERE 1 = 0")
-                    .getMetaData()
-                )
-            except Py4JJavaError as error:
-                if str(error.java_exception.getSQLState()) in (
-                    "42P01",
-                    "42S02",
-                    "42X05",
-                    "S0002",
-                    "42704",
-                ):
-                    return None
-                raise
-            return {
-                found.getColumnName(i): found.getColumnTypeName(i)
-                for i in range(1, found.getColumnCount() + 1)
-            }
-
-
-@contextmanager
-def _connection(spark: Any, config: Database) -> Iterator[Any]:
-    options = config.spark_options()
-    if "driver" in options:  # Spark's registry also finds drivers that came with --jars
-        spark._jvm.org.apache.spark.sql.execution.datasources.jdbc.DriverRegistry.register(
-            options["driver"]
-        )
-    connection = spark._jvm.java.sql.DriverManager.getConnection(
-        options["url"], options.get("user"), options.get("password")
-    )
-    try:
-        yield connection
-    finally:
-        if not connection.getAutoCommit():
-            connection.rollback()
-        connection.close()
+        with transaction(self.spark, self.config.spark_options()) as connection:
+            return connection.columns(table)
 
 
 @contextmanager
 def _explained(role: str) -> Iterator[None]:
     try:
         yield
-    except (Py4JJavaError, PySparkException) as error:
-        cause: Any = getattr(error, "java_exception", None) or getattr(error, "_origin", None)
-        while cause is not None:
-            said = str(cause.toString()).splitlines()[0]
-            if "ClassNotFoundException" in said or "No suitable driver" in said:
-                raise IgsparkError(
-                    f"The {role} database's JDBC driver was not found. "
-                    "Give its file as jar, or with spark-submit --jars."
-                ) from None
-            is_sql = "getSQLState" in dir(cause)
-            if is_sql and str(cause.getSQLState()).startswith(MENDABLE_STATES):
-                raise IgsparkError(
-                    f"The {role} database said: {said}. Check the [{role}.jdbc] section."
-                ) from None
-            cause = cause.getCause()
+    except SPARK_ERRORS as error:
+        state, said = sql_state(error)
+        if state == "driver":
+            raise IgsparkError(
+                f"The {role} database's JDBC driver was not found. "
+                "Give its file as jar, or with spark-submit --jars."
+            ) from None
+        if state.startswith(MENDABLE_STATES):
+            raise IgsparkError(f"The {role} database said: {said}. Check [{role}.jdbc].") from None
         raise

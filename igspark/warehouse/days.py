@@ -15,7 +15,8 @@ from igspark.errors import IgsparkError
 from igspark.files.inputs import filtered, read_query, read_table
 from igspark.files.options import ReadOptions
 from igspark.files.reading import read
-from igspark.storage import Location, locate
+from igspark.jvm.storage import locate
+from igspark.storage import Location
 from igspark.warehouse.config import RUN_DATE, Input
 from igspark.warehouse.database import read_database
 

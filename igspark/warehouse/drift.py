@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import functions as F
 
+from igspark.counting.schema import INTEGER, Attribute
 from igspark.measures.arrays import Array
 from igspark.measures.binning import Binning
 from igspark.measures.impurity import entropy_mass
-from igspark.scoring.ledger import Ledger
-from igspark.scoring.result import Result
-from igspark.scoring.subject import Kinds
+from igspark.scoring.counts import Counts
+from igspark.scoring.kinds import Kinds
+from igspark.scoring.scores import Scores
 
 Key = tuple[Any, ...]  # a feature's name in lower case, and its segment's values
 DECILES, COMMONEST = Binning("quantile", 10), 20
@@ -23,22 +28,40 @@ class Shift(NamedTuple):
     by_chance: float  # more than two samples of one distribution would plausibly show
 
 
-def shifts(before: Ledger, newest: Ledger, window: Result) -> Iterator[tuple[Key, Shift]]:
+def shifts(before: Counts, newest: Counts, window: Scores) -> Iterator[tuple[Key, Shift]]:
     """Compare the periods as two classes. The earlier one sets the bins and commonest values."""
-    both = before.as_class(0, row_weight=1.0) + newest.as_class(1, row_weight=0.0)
-    names = [feature.name.lower() for feature in both.subject.features]
-    numeric = {name.lower() for name in window.rows.query("kind == 'numeric'")["feature"]}
-    survey = both.survey(
-        both.options.changed({"missing": "value"}),
-        kinds=Kinds.settled([name in numeric for name in names]),
+    both = _as_class(before, 0, row_weight=1.0) + _as_class(newest, 1, row_weight=0.0)
+    names = [feature.name.lower() for feature in both.header.schema.features]
+    numeric = np.isin(names, window.rows.query("kind == 'numeric'")["feature"].str.lower())
+    tables = both.tabulated(
+        both.header.options.changed({"missing": "value"}),
+        kinds=Kinds.settled(np.arange(len(names)), numeric),
         binning=DECILES,
-        shown_values=COMMONEST,
-        shown_cells=1 << 24,
+        adjusts=False,
+        listed_values=COMMONEST,
+        listed_cells=1 << 24,
     )
-    for table, (feature, segment) in enumerate(zip(survey.feature, survey.segment, strict=True)):
-        counts = np.vstack(survey.counts(table, "rows"))
+    for table, (feature, segment) in enumerate(tables.measured[["feature", "segment"]].tolist()):
+        counts = np.vstack(tables.contingency(table, "rows")[1:])
         if np.count_nonzero(counts.sum(axis=0)) == 2:
-            yield (names[feature], *survey.segments[segment]), _shift(counts)
+            yield (names[feature], *tables.totals.names[segment]), _shift(counts)
+
+
+def _as_class(counts: Counts, number: int, row_weight: float) -> Counts:
+    """The same rows, all in one class and of one weight."""
+    rows, schema = counts.rows, counts.header.schema
+    schema = replace(schema, label=Attribute("", INTEGER), label_cuts=None, weight_col=None)
+    changed = {
+        "class": pa.repeat(str(number), len(rows)),
+        "weight": pc.multiply(rows["rows"], row_weight),
+    }
+    in_spark = {"class": F.lit(str(number)), "weight": F.col("rows") * row_weight}
+    return Counts(
+        counts.spark,
+        replace(counts.header, schema=schema),
+        pa.table([changed.get(name, rows[name]) for name in rows.column_names], schema=rows.schema),
+        [frame.withColumns(in_spark) for frame in counts.frames],
+    )
 
 
 def _shift(counts: Array) -> Shift:

@@ -3,21 +3,20 @@
 import hashlib
 import json
 import time
-from dataclasses import asdict
 from datetime import date
 from typing import Any
 from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from igspark.errors import IgsparkError
-from igspark.scoring import stored
-from igspark.scoring.ledger import Ledger
-from igspark.scoring.options import SCORING_OPTIONS
+from igspark.jvm.failures import SPARK_ERRORS
+from igspark.jvm.versions import spark_schema
+from igspark.scoring.counts import Counts
+from igspark.scoring.header import HEADER_KEY, Header
+from igspark.scoring.stored import ROW
 from igspark.storage import Location
 from igspark.warehouse.config import Job
 from igspark.warehouse.results import parquet_bytes
@@ -25,6 +24,10 @@ from igspark.warehouse.results import parquet_bytes
 VERSION = 1
 MARKER, POINTER = "_igspark_history", "_current"
 SPARK_SCHEMA_KEY = b"org.apache.spark.sql.parquet.row.metadata"
+COUNTED_WITH = (  # the options that change what is counted
+    *("label", "features", "exclude", "categorical", "weight_col", "count_col", "segment_by"),
+    *("label_bins", "label_case"),
+)
 SMALL_ROWS = 50_000  # a day this small is one file, which the driver reads at once
 GRACE_SECONDS = 86_400  # other counts may still be in use by a run that began before this one
 
@@ -45,48 +48,43 @@ class History:
             },
             exclude_defaults=True,
         )
-        options = {
-            k: v
-            for k, v in asdict(job.options).items()
-            if k not in SCORING_OPTIONS and v not in (None, ())
-        }
+        options = {name: own for name in COUNTED_WITH if (own := getattr(job.options, name))}
         self._made_with = hashlib.sha256(
             json.dumps([source, options], sort_keys=True, default=str).encode()
         ).hexdigest()
 
-    def read(self, day: date) -> Ledger | None:
+    def read(self, day: date) -> Counts | None:
         """None unless the day was counted from the same input, under the same options."""
         pointer = self._pointer(day)
         if pointer.get("made_with") != self._made_with:
             return None
         counts = self.folder / day.isoformat() / pointer["counts"]
         if not pointer["is_one_file"]:
-            return Ledger.read(self.spark, counts.spark_path) if counts.exists() else None
+            return Counts.read(self.spark, counts.spark_path) if counts.exists() else None
         try:
             file = pq.ParquetFile(pa.BufferReader(counts.read()))
-        except (OSError, Py4JJavaError):
+        except (OSError, *SPARK_ERRORS):
             return None  # just replaced by another run, or lost: either way, count the day again
         fields = json.loads(file.metadata.metadata[SPARK_SCHEMA_KEY])["fields"]
-        header = fields[stored.SCHEMA.names.index("feature")]["metadata"][stored.HEADER_KEY]
+        header = fields[ROW.names.index("feature")]["metadata"][HEADER_KEY]
         rows = file.read(use_threads=False).replace_schema_metadata()
-        return Ledger(self.spark, *stored.parse_header(header, str(counts)), rows)
+        return Counts(self.spark, Header.from_json(header, str(counts)), rows)
 
-    def write(self, day: date, counts: Ledger) -> None:
+    def write(self, day: date, counts: Counts) -> None:
         if not (self.root / MARKER).exists():
             (self.root / MARKER).write(json.dumps({"version": VERSION}).encode())
         folder, name = self.folder / day.isoformat(), f"{int(time.time())}-{uuid4().hex}.parquet"
-        rows = counts.table
+        counts = counts.storable()
+        rows = counts.rows
         is_one_file = not counts.frames and len(rows) <= SMALL_ROWS
         if is_one_file:
-            schema = from_arrow_schema(stored.SCHEMA)
-            schema["feature"].metadata = {
-                stored.HEADER_KEY: stored.header(counts.subject, counts.options)
-            }
+            schema = spark_schema(ROW)
+            schema["feature"].metadata = {HEADER_KEY: counts.header.to_json()}
             (folder / name).write(
                 parquet_bytes(rows.replace_schema_metadata({SPARK_SCHEMA_KEY: schema.json()}))
             )
         else:
-            counts.to_spark().write.parquet(str(folder / name))
+            counts.write(str(folder / name))
 
         replaced = self._pointer(day)
         pointer = {

@@ -11,11 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from igspark.counting.columns import quoted
-from igspark.errors import IgsparkError, first_line, listing
-from igspark.storage import Location, locate
+from igspark.errors import IgsparkError, listing
+from igspark.jvm.failures import gist
+from igspark.jvm.storage import locate
+from igspark.jvm.versions import spark_schema
+from igspark.storage import Location
 
 VERSION = 1
 VERSION_KEY = b"igspark.results"
@@ -101,7 +103,7 @@ class TableResults:
         return self.files.earlier(job, before, runs) if self.files else []
 
     def replace(self, job: str, day: date, rows: pa.Table) -> None:
-        schema = from_arrow_schema(rows.schema, prefer_timestamp_ntz=True)
+        schema = spark_schema(rows.schema)
         if self.files is None:
             try:
                 self.spark.catalog.createTable(self.name, source="parquet", schema=schema)
@@ -110,7 +112,7 @@ class TableResults:
                     self.name
                 ):  # otherwise another run just made it
                     raise IgsparkError(
-                        f"The table {self.name} could not be made: {first_line(error)}"
+                        f"The table {self.name} could not be made: {gist(error)}"
                     ) from None
             self.files = self._files()
         known = {name.lower() for name in self.spark.table(self.name).columns}

@@ -9,11 +9,13 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from igspark.counting.columns import columns_of
-from igspark.errors import IgsparkError, first_line, listing, log
+from igspark.errors import IgsparkError, listing, log
 from igspark.guards import refuse_overwriting
+from igspark.jvm.failures import gist
+from igspark.jvm.storage import locate
 from igspark.scoring.ranking import JOB_TYPES, to_arrow
-from igspark.scoring.result import Result
-from igspark.storage import Location, locate
+from igspark.scoring.scores import Scores
+from igspark.storage import Location
 from igspark.warehouse.comparing import comparisons
 from igspark.warehouse.config import Job
 from igspark.warehouse.database import DatabaseResults
@@ -39,7 +41,7 @@ def run(spark: SparkSession, job: Job, run_date: date) -> list[str]:
         said = reduce(
             lambda text, secret: text.replace(secret, "***"),
             secrets,
-            str(error) if is_mendable else first_line(error),
+            str(error) if is_mendable else gist(error),
         )
     raise (IgsparkError if is_mendable else RuntimeError)(said)
 
@@ -68,17 +70,17 @@ def _run(spark: SparkSession, job: Job, run_date: date) -> list[str]:
         columns_of(rows)[1].match(job.options.exclude, "The score.exclude column")
 
     window = score_window(job, days, day, rows, history)
-    ranking, picks = window.result.rows, pick_orders(job, days, window)
+    ranking, picks = window.scores.rows, pick_orders(job, days, window)
     compared = comparisons(window, earlier[-1] if earlier else None, job.alerts)
     added = [
         {"job": job.name, "run_date": run_date, "pick_order": picks.get(table), **own}
         for table, own in zip(ranking.index, compared, strict=True)
     ]
-    table = to_arrow(ranking, window.result.subject.segments)
+    table = to_arrow(ranking, window.scores.schema.segments)
     for name, kind in JOB_TYPES.items():
         table = table.append_column(name, pa.array([own[name] for own in added], kind))
     shown = ranking.join(pd.DataFrame(added, ranking.index))
-    page = _page(window.result, shown, earlier) if report else ""
+    page = _page(window.scores, shown, earlier) if report else ""
 
     results.replace(job.name, run_date, table)
     if page:
@@ -90,9 +92,9 @@ def _run(spark: SparkSession, job: Job, run_date: date) -> list[str]:
     if alerts:
         log.warning(f"Alerts for {listing(list(dict.fromkeys(alerts)), 20)}.")
     log.info(
-        f"job={job.name} run_date={run_date} rows={window.rows} "
+        f"job={job.name} run_date={run_date} rows={window.scores.tables.totals.rows} "
         f"features={ranking['feature'].nunique()} "
-        f"days={len(window.days)} counted={window.counted} feed={window.feed} "
+        f"days={len(window.days)} counted={window.counted} feed={window.scores.feed} "
         f"alerts={len(alerts)} seconds={time.perf_counter() - started:.2f}"
     )
     return alerts
@@ -111,9 +113,9 @@ def _results(
     return results
 
 
-def _page(result: Result, rows: pd.DataFrame, earlier: list[pd.DataFrame]) -> str:
+def _page(scores: Scores, rows: pd.DataFrame, earlier: list[pd.DataFrame]) -> str:
     from igspark.report.page import ranking_page
 
-    wanted = ["run_date", "feature", "info_gain", *result.segment_columns]
+    wanted = ["run_date", "feature", "info_gain", *scores.content.segment_columns]
     runs = [own[wanted].astype(object) for own in (*earlier, rows) if set(wanted) <= set(own)]
-    return ranking_page(result.content()._replace(rows=rows, history=pd.concat(runs)))
+    return ranking_page(scores.content._replace(rows=rows, history=pd.concat(runs)))

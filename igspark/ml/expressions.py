@@ -4,18 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from pyspark.sql import Column as SparkColumn
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 
-from igspark.counting.columns import Column, columns_of
+from igspark.counting.columns import SourceColumn, columns_of
+from igspark.counting.schema import Attribute
 from igspark.counting.values import ValueType, float_keys_reversed
 from igspark.errors import IgsparkError
-from igspark.scoring.subject import Field
 
 SQL_TYPES = {"integer": "BIGINT", "float": "DOUBLE", "timestamp": "TIMESTAMP_LTZ"}
 
 
-def fitted_columns(df: DataFrame, fields: Sequence[Field]) -> list[Column]:
+def fitted_columns(df: DataFrame, fields: Sequence[Attribute]) -> list[SourceColumn]:
     """The columns that a model was fitted on, which must have kept their types but for width."""
     columns, names = columns_of(df)
     found = [columns[names.find(field.name, "The model's column")] for field in fields]
@@ -54,7 +53,7 @@ def at_most(kind: ValueType, cut: Any) -> str:
     return literals(kind, kind.to_text(kind.decode(key)).to_pylist())[0]
 
 
-def with_temporary(df: DataFrame, columns: Sequence[SparkColumn]) -> tuple[DataFrame, list[str]]:
+def with_temporary(df: DataFrame, columns: Sequence[Column]) -> tuple[DataFrame, list[str]]:
     """The DataFrame with these columns added under names that are safe in SQL."""
     names = [f"__igspark_{place}" for place in range(len(columns))]
     return df.select(

@@ -1,13 +1,11 @@
-"""A tree as Spark expressions, and its accuracy on rows that it has not seen."""
+"""A tree as Spark expressions."""
 
 from typing import Any
 
-import pandas as pd
-from pyspark.sql import Column as SparkColumn
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from igspark.scoring.expressions import at_most, fitted_columns, literals, with_temporary
+from igspark.ml.expressions import at_most, fitted_columns, literals, with_temporary
 from igspark.tree.nodes import Node, Tree
 
 COMPILED_NODES = 300  # past this, Spark's generated code outgrows a Java method
@@ -27,28 +25,15 @@ def with_leaf(tree: Tree, df: DataFrame) -> DataFrame:
     return df.withColumn(LEAF, F.expr(sql)).drop(*names)
 
 
-def predicted_class(tree: Tree) -> SparkColumn:
+def predicted_class(tree: Tree) -> Column:
     classes = literals(tree.label.type, tree.label.type.python_to_text(tree.classes))
     best = [node.counts.index(max(node.counts)) for node in tree.nodes]
     return F.expr(f"array({', '.join(classes)})[{_constant(best, 'int')}[{LEAF}]]")
 
 
-def class_shares(tree: Tree) -> SparkColumn:
+def class_shares(tree: Tree) -> Column:
     shares = [[count / node.rows for count in node.counts] for node in tree.nodes]
     return F.expr(f"{_constant(shares, 'array<double>')}[{LEAF}]")
-
-
-def confusion(tree: Tree, df: DataFrame, label: SparkColumn, rows: SparkColumn) -> pd.DataFrame:
-    """Rows by actual class (down) and predicted class (across)."""
-    predicted = with_leaf(tree, df).select(
-        label.alias("actual"), predicted_class(tree).alias("predicted"), rows.alias("rows")
-    )
-    cells = predicted.dropna(subset="actual").groupBy("actual", "predicted").sum("rows").collect()
-    classes = sorted({name for cell in cells for name in cell[:2]})
-    matrix = pd.DataFrame(0, pd.Index(classes, dtype=object), pd.Index(classes, dtype=object))
-    for actual, prediction, times in cells:
-        matrix.iloc[classes.index(actual), classes.index(prediction)] = int(times)
-    return matrix
 
 
 def _constant(numbers: list[Any], element_type: str) -> str:

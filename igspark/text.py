@@ -8,6 +8,11 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
+# Field metadata on text that was read from a file which people may have typed.
+TYPED_AS_TEXT = "igspark.typedAsText"
+# A spreadsheet runs text that begins with one of these, unless an apostrophe comes first.
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
 
 def plain(value: Any) -> Any:
     """A value that JSON can hold without loss of meaning."""

@@ -1,4 +1,4 @@
-"""Decides, from Spark's own plan, whether pyarrow may read a DataFrame's Parquet files.
+"""What Spark's own plan says about where a DataFrame's rows come from.
 
 Everything here is an allow-list: whatever is not known to be safe takes the DataFrame feed.
 """
@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame
 
-from igspark.guards import refuse_delta
-from igspark.storage import locate
+from igspark.jvm.failures import SPARK_ERRORS, gist
+from igspark.jvm.versions import has_jvm
 
 PARQUET = "org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat"
 ROW_PICKERS = {"FilterExec", "SampleExec"}
@@ -35,7 +35,7 @@ SEPARATOR = "\x00\x01"
 
 
 class NotScannable(Exception):
-    """Its message says why the Parquet feed can't serve a DataFrame."""
+    """Its message says why pyarrow can't read a DataFrame's files."""
 
 
 class ScanFile(NamedTuple):
@@ -49,58 +49,69 @@ class Scan(NamedTuple):
     origins: list[str | None]  # the stored or partition column behind each column, if unchanged
     partition_columns: list[str]
     picks_rows: bool
-
-
-def refuse_delta_sources(df: DataFrame) -> None:
-    for leaf in _items(df._jdf.queryExecution().analyzed().collectLeaves()):
-        if _kind(leaf) == "LogicalRelation" and _is_parquet(leaf.relation()):
-            for root in _items(leaf.relation().location().rootPaths().take(8)):
-                refuse_delta(locate(df.sparkSession, root.toString()))
+    numbers_rows: bool  # whether `_metadata`, with each row's file and number, can be selected
 
 
 def find_scan(df: DataFrame) -> Scan:
+    if not has_jvm(df.sparkSession):
+        raise NotScannable("Spark Connect does not show its plan")
+    try:
+        return _scan_of(df)
+    except SPARK_ERRORS as error:
+        raise NotScannable(f"its plan holds a surprise ({gist(error)})") from error
+
+
+def parquet_roots(df: DataFrame) -> Iterator[str]:
+    """Some of the paths that the DataFrame reads as plain Parquet."""
+    if not has_jvm(df.sparkSession):
+        return
+    for leaf in _items(df._jdf.queryExecution().analyzed().collectLeaves()):
+        if _kind(leaf) == "LogicalRelation" and _is_parquet(leaf.relation()):
+            yield from _texts(leaf.relation().location().rootPaths().take(8))
+
+
+def estimated_bytes(df: DataFrame) -> int | None:
+    if not has_jvm(df.sparkSession):
+        return None
+    size = int(str(df._jdf.queryExecution().optimizedPlan().stats().sizeInBytes()))
+    return size if size < 1 << 50 else None  # Spark says "unknown" with a huge number
+
+
+def _scan_of(df: DataFrame) -> Scan:
     # A new Dataset, because the DataFrame's own plan may date from before it was cached.
     node = df._jdf.alias("igspark").queryExecution().sparkPlan()
     steps = []
     while (kind := _kind(node)) != "FileSourceScanExec":
         if kind not in (*ROW_PICKERS, "ProjectExec"):
-            raise NotScannable(
-                f"the plan has {kind.removesuffix('Exec')}, which is not a file scan"
-            )
+            raise NotScannable(f"the plan has {kind.removesuffix('Exec')}, which is no file scan")
         steps.append((kind, node))
         node = node.child()
     relation = node.relation()
     _check_scan(df, node, relation)
 
-    origin: dict[str, str | None] = {
-        attribute: attribute.rpartition("#")[0] for attribute in _texts(node.output())
-    }
-    attributes = list(origin)
-    for kind, step in reversed(steps):
-        if kind == "ProjectExec":
-            attributes = _texts(step.output())
-            for place, attribute in enumerate(attributes):
-                if attribute not in origin:
-                    source = step.projectList().apply(place).child()
-                    renames = _kind(source) == "AttributeReference"
-                    origin[attribute] = origin.get(source.toString()) if renames else None
-    if len(attributes) != len(df.columns):
+    # Attributes go by their numbers, as Spark spells a name the way that each query typed it.
+    origin: dict[str, str | None] = {number: name for name, number in _attributes(node)}
+    numbers = list(origin)
+    for step in (step for kind, step in reversed(steps) if kind == "ProjectExec"):
+        numbers = [number for _, number in _attributes(step)]
+        for place, number in enumerate(numbers):
+            if number not in origin:
+                source = step.projectList().apply(place).child()
+                renames = _kind(source) == "AttributeReference"
+                origin[number] = origin.get(source.toString().rpartition("#")[2] * renames)
+    if len(numbers) != len(df.columns):
         raise NotScannable("its columns could not be traced to the files")
 
     partition_columns = list(relation.partitionSchema().fieldNames())
     files = list(_files(node, relation, partition_columns))
     _check_storage(df, {file.path.partition(":")[0] for file in files})
-    picks_rows = any(kind in ROW_PICKERS for kind, _ in steps)
+    hidden = _texts(df._jdf.queryExecution().analyzed().metadataOutput())
     return Scan(
-        files, [origin[attribute] for attribute in attributes], partition_columns, picks_rows
-    )
-
-
-def numbers_rows(df: DataFrame) -> bool:
-    """Whether `_metadata`, which holds each row's file and number, can be selected."""
-    return any(
-        text.startswith("_metadata#")
-        for text in _texts(df._jdf.queryExecution().analyzed().metadataOutput())
+        files,
+        [origin[number] for number in numbers],
+        partition_columns,
+        picks_rows=any(kind in ROW_PICKERS for kind, _ in steps),
+        numbers_rows=any(text.startswith("_metadata#") for text in hidden),
     )
 
 
@@ -117,10 +128,8 @@ def _check_scan(df: DataFrame, scan: Any, relation: Any) -> None:
         raise NotScannable("a column has a default value that older files lack")
     if not scan.subqueries().isEmpty():
         raise NotScannable("its partitions are chosen by a subquery")
-    if (
-        any(text.startswith("_tmp_metadata") for text in _texts(scan.output()))
-        or "_metadata" in df.columns
-    ):
+    names = [*df.columns, *_texts(scan.output())]
+    if any(name == "_metadata" or name.startswith("_tmp_metadata") for name in names):
         raise NotScannable("it uses the _metadata column")
 
 
@@ -136,26 +145,24 @@ def _check_storage(df: DataFrame, schemes: set[str]) -> None:
 
 def _files(scan: Any, relation: Any, partition_columns: list[str]) -> Iterator[ScanFile]:
     types = [field.dataType() for field in relation.partitionSchema().fields()]
-    for folder in _items(
-        relation.location().listFiles(scan.partitionFilters(), scan.dataFilters())
-    ):
+    folders = relation.location().listFiles(scan.partitionFilters(), scan.dataFilters())
+    for folder in _items(folders):
         row = folder.values()
-        values = [_plain(row.get(place, kind)) for place, kind in enumerate(types)]
+        values = [row.get(place, kind) for place, kind in enumerate(types)]
+        values = [own.toString() if hasattr(own, "toString") else own for own in values]
         partition = dict(zip(partition_columns, values, strict=True))
         for file in _items(folder.files()):
             if size := file.getLen():  # Spark ignores empty files
                 yield ScanFile(file.getPath().toString(), size, partition)
 
 
-def _plain(value: Any) -> Any:
-    return value.toString() if hasattr(value, "toString") else value
+def _attributes(node: Any) -> list[tuple[str, str]]:
+    return [text.rpartition("#")[::2] for text in _texts(node.output())]
 
 
 def _is_parquet(relation: Any) -> bool:
-    return (
-        _kind(relation) == "HadoopFsRelation"
-        and relation.fileFormat().getClass().getName() == PARQUET
-    )
+    is_files = _kind(relation) == "HadoopFsRelation"
+    return is_files and relation.fileFormat().getClass().getName() == PARQUET
 
 
 def _kind(java_object: Any) -> str:

@@ -1,0 +1,104 @@
+"""What the totals of a pass can show to be wrong with the label, the weights or the segments."""
+
+import math
+from typing import Any
+
+from igspark.counting.plan import MAX_CLASSES, CountPlan
+from igspark.counting.schema import COUNT, VECTOR, WEIGHT, CountSchema
+from igspark.counting.totals import Totals
+from igspark.errors import IgsparkError
+
+FEW_CLASSES = 32
+MAX_TABLES, MAX_CELLS = 1 << 20, 1 << 23  # features × segments, and that × classes
+
+
+class NoRows(IgsparkError):
+    pass
+
+
+def is_past_limits(totals: Totals, plan: CountPlan) -> bool:
+    """Whether `check_totals` will refuse these, so that counting more would be wasted."""
+    too_many_segments = totals.segments > (plan.max_segments or math.inf)
+    return too_many_segments or len(totals.classes) > MAX_CLASSES or _is_too_large(totals, plan)
+
+
+def check_totals(totals: Totals, plan: CountPlan) -> None:
+    schema, classes = plan.schema, totals.classes
+    for number, rows in totals.faults.items():
+        if rows:
+            raise IgsparkError(_fault(schema, number, rows))
+    fractional = schema.class_type.family in ("float", "decimal") and any(
+        math.isfinite(value) and value != int(value) for value in classes
+    )
+    if len(classes) > MAX_CLASSES or (fractional and len(classes) > FEW_CLASSES):
+        problem = "is continuous" if fractional else f"has over {MAX_CLASSES:,} classes"
+        raise IgsparkError(
+            f"The label {schema.label_name!r} {problem}. "
+            "Cut it into classes with label_bins (--label-bins 10), or choose another label."
+        )
+    if totals.segments > (plan.max_segments or math.inf):
+        raise IgsparkError(
+            f"segment_by gives over {plan.max_segments:,} segments. "
+            "Segment by coarser columns, or filter the rows."
+        )
+    if _is_too_large(totals, plan):
+        raise too_large(len(plan.features), totals)
+
+
+def too_large(features: int, totals: Totals) -> IgsparkError:
+    return IgsparkError(
+        f"{features:,} features × {totals.segments:,} segments × {len(totals.classes):,} classes "
+        f"is past the limit of {MAX_TABLES:,} tables or {MAX_CELLS:,} cells. "
+        "Score fewer features or segments at a time."
+    )
+
+
+def most_features(totals: Totals, plan: CountPlan) -> float:
+    """How many features the driver has room to rank, with these segments and classes."""
+    if plan.max_segments is None:
+        return math.inf
+    return min(MAX_TABLES // max(totals.segments, 1), MAX_CELLS // max(len(totals.labelled), 1))
+
+
+def check_two_classes(totals: Totals, schema: CountSchema) -> None:
+    label, classes = schema.label_name, totals.classes
+    if not len(totals.counts.cells):
+        raise NoRows("The input has no rows. Check the path and any filter.")
+    if not classes:
+        raise IgsparkError(f"The label {label!r} is null in every row. Choose another label.")
+    if len(classes) == 1:
+        raise IgsparkError(
+            f"The label {label!r} has only one class, {schema.class_names(classes)[0]!r}, so "
+            "there is nothing to explain. Choose another label, or widen the filter."
+        )
+    if not totals.labelled["weight"].any():
+        raise IgsparkError(f"Every weight in {schema.weight_col!r} is 0. Choose another column.")
+
+
+def refuse_case_variants(classes: list[Any]) -> None:
+    first: dict[str, str] = {}
+    for name in classes:
+        if isinstance(name, str) and first.setdefault(name.lower(), name) != name:
+            raise IgsparkError(
+                f"The label has classes {first[name.lower()]!r} and {name!r}, which differ only in "
+                "letter case. Give label_case (--label-case): fold to join them, or keep."
+            )
+
+
+def _is_too_large(totals: Totals, plan: CountPlan) -> bool:
+    # Of a vector, only the slots that have entries matter, and reducers count those.
+    return not plan.schema.vector_size and len(plan.features) > most_features(totals, plan)
+
+
+def _fault(schema: CountSchema, number: int, rows: int) -> str:
+    if number >= 0:
+        return (
+            f"{schema.features[number].name!r} has over 4,096 values and was counted in buckets. "
+            "To read it as categories, name it in categorical when counting."
+        )
+    problem = {
+        WEIGHT: f"a weight in {schema.weight_col!r} that is negative, null or not finite",
+        COUNT: f"a count in {schema.count_col!r} that is not a whole number of 0 or more",
+        VECTOR: "a vector that is null, or not of one size with the first",
+    }
+    return f"{rows:,} rows have {problem[number]}. Mend or filter out those rows."

@@ -1,0 +1,77 @@
+"""What one pass over the rows is asked to count."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from igspark.counting.histogram import ROOM, Zones
+from igspark.counting.partial import CATEGORY, REAL, WHOLE
+from igspark.counting.schema import COUNT, LABEL, VECTOR, WEIGHT, CountSchema
+from igspark.measures.arrays import Array
+
+MAX_CLASSES, MAX_SEGMENTS = 1000, 10_000
+TEXT_BYTES = 1 << 25
+Fetch = Callable[[int], pa.Array]  # a column of some rows, by input number
+
+
+class Segments(NamedTuple):
+    codes: Array  # each row's place in `keys`, or -1 to leave the row out
+    keys: Array
+    names: dict[int, tuple[Any, ...]]  # by key, if they have names
+
+
+class Segmenter(Protocol):
+    """Divides rows into segments: by columns, by a picked feature, or by a tree's nodes."""
+
+    @property
+    def inputs(self) -> Sequence[int]: ...
+
+    def __call__(self, schema: CountSchema, column: Fetch, rows: int) -> Segments: ...
+
+
+@dataclass(frozen=True)
+class CountPlan:
+    schema: CountSchema
+    features: Sequence[int]
+    exact: frozenset[int] = frozenset()  # numbers that are never put in buckets
+    cuts: Mapping[int, Array] = field(default_factory=dict)  # numbers that are counted by bin
+    zones: Zones = field(default_factory=dict)
+    refines: bool = True  # whether crowded buckets are worth a further pass
+    segmenter: Segmenter | None = None
+    max_segments: int | None = MAX_SEGMENTS  # with None, the segments have no totals of their own
+    pools: bool = False  # whether to count all the segments together as well
+    splits_tables: bool = True  # whether a table's categories go to many shards, as an ID's must
+    text_bytes: float = TEXT_BYTES  # of the values' texts, that a task keeps at a time
+    padding: Sequence[int] = ()  # slots that get a table even if no vector has an entry there
+    witnesses: Sequence[int] = ()  # inputs whose checksum shows which rows were seen
+
+    def only(self, features: Iterable[int], **changes: Any) -> "CountPlan":
+        features = sorted(features)
+        return replace(self, features=features, padding=features, **changes)
+
+    @property
+    def feature_inputs(self) -> list[int]:
+        return [VECTOR] if self.schema.vector_size else list(self.features)
+
+    @property
+    def context_inputs(self) -> list[int]:
+        """The inputs that every counted feature needs beside it."""
+        schema = self.schema
+        roles = {LABEL: schema.label, WEIGHT: schema.weight_col, COUNT: schema.count_col}
+        numbers = [*filter(roles.get, roles), *self.witnesses]
+        numbers += self.segmenter.inputs if self.segmenter else []
+        return [n for n in dict.fromkeys(numbers) if n < 0 or not schema.vector_size]
+
+    def layout(self, feature: int) -> tuple[int, int]:
+        """The scale and the room of a feature's levels."""
+        kind = self.schema.type_of(feature)
+        if kind.family == "string" or feature in self.exact or feature in self.cuts:
+            return CATEGORY, 0
+        return REAL if kind.has_float_keys else WHOLE, ROOM
+
+    def slot_layouts(self, slots: Array) -> tuple[Array, Array]:
+        loose = np.isin(slots, [*self.exact, *self.cuts])
+        return np.where(loose, CATEGORY, REAL), ROOM * ~loose

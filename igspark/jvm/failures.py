@@ -1,0 +1,47 @@
+"""Errors from Spark and Java, in one line."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+
+from igspark.errors import IgsparkError
+
+SPARK_ERRORS = (Py4JError, PySparkException)
+UNREADABLE = r"(?:error while reading file|Could not read footer for file:?) .*?(\w+:/[^\s;]+)"
+WRAPPERS = ("Exception thrown in awaitResult", "Job aborted", "An exception was thrown from")
+
+
+def java_causes(error: BaseException) -> Iterator[Any]:
+    cause: Any = getattr(error, "java_exception", None) or getattr(error, "_origin", None)
+    while cause is not None:
+        yield cause
+        cause = cause.getCause()
+
+
+def gist(error: BaseException) -> str:
+    """What went wrong, without stack traces, query plans or the errors that only wrap it."""
+    texts = [*(cause.getMessage() or "" for cause in java_causes(error)), str(error)]
+    lines = [text.strip().partition("\n")[0] for text in texts]
+    if "Traceback (most recent call last)" in str(error):  # of a Python worker
+        lines.insert(0, [own for own in str(error).splitlines() if own[:1].isalpha()][-1])
+    telling = (line for line in lines if line and not line.startswith(WRAPPERS))
+    return next(telling, lines[0] or type(error).__name__)
+
+
+@contextmanager
+def blaming_files() -> Iterator[None]:
+    """Spark's refusal of a file becomes an error that names it, and says what to do."""
+    try:
+        yield
+    except SPARK_ERRORS as error:
+        if found := re.search(UNREADABLE, str(error)):
+            *_, cause = [error, *(own.getMessage() or "" for own in java_causes(error))]
+            why = str(cause).strip().partition("\n")[0][:200].rstrip(".")
+            raise IgsparkError(
+                f"Spark can't read {found[1].rstrip('.')} ({why}). Mend or remove that file."
+            ) from error
+        raise

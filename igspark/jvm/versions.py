@@ -1,0 +1,36 @@
+"""What differs between PySpark 3.5, PySpark 4 and Spark Connect."""
+
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
+from pyspark.sql.types import DataType, StructType
+
+IS_SPARK_4 = hasattr(DataFrame, "toArrow")
+
+
+def has_jvm(spark: SparkSession) -> bool:
+    """False under Spark Connect."""
+    return "_jsparkSession" in vars(spark)
+
+
+def collect_batches(df: Any) -> list[pa.RecordBatch]:
+    return list(df.toArrow().to_batches() if IS_SPARK_4 else df._collect_as_arrow())
+
+
+def from_arrow(spark: SparkSession, table: pa.Table, schema: StructType | None = None) -> DataFrame:
+    schema = schema or spark_schema(table.schema)
+    if IS_SPARK_4:  # it would silently drop every row after an empty chunk
+        return spark.createDataFrame(table.combine_chunks(), schema)
+    return spark.createDataFrame(zip(*(own.to_pylist() for own in table), strict=True), schema)
+
+
+def spark_schema(schema: pa.Schema) -> StructType:
+    return from_arrow_schema(schema, prefer_timestamp_ntz=True)
+
+
+def arrow_type(kind: DataType) -> pa.DataType:
+    """Timestamps come without their zone, as they do from a file."""
+    own = {"char": pa.string(), "varchar": pa.string(), "timestamp": pa.timestamp("us")}
+    return own.get(kind.typeName()) or to_arrow_type(kind)
