@@ -4,7 +4,7 @@ import sys
 import warnings
 from functools import partial
 
-from benchmarks import commands, scaling, scoring, stages
+from benchmarks import commands, memory, scaling, scoring, stages
 
 PARQUET = (
     *("mixed", "ints", "wide", "40M rows", "5,000 columns", "5,000 files", "one row group", "zstd"),
@@ -15,6 +15,7 @@ OTHERS = (
     *(scoring.recipes, scoring.doubles, scoring.picked_rows, scoring.tiny),
     *(stages.selector, stages.hashed_terms, stages.mrmr, stages.tree, stages.tree_accuracy),
     *(commands.daily_job, commands.cold, scaling.scaling),
+    *(memory.memory, memory.cost_follows_the_counts),
 )
 BENCHMARKS = {
     **{name: partial(scoring.parquet, name) for name in PARQUET},

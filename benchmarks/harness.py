@@ -1,13 +1,17 @@
 """Timing, checking and printing."""
 
 import os
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from pyspark.sql import SparkSession
 
+MARK = os.environ["IGSPARK_BENCHMARK"] = f"run-{os.getpid()}"  # its workers inherit this
 PATIENCE = 3  # seconds of repeats for each contender, after which the best time stands
 LONG = 15  # a peer that takes this many seconds warms up as it goes, and is not repeated
 
@@ -25,11 +29,11 @@ def session(master: str = "local[*]") -> SparkSession:
     return SparkSession.builder.config(map=settings).getOrCreate()
 
 
-def timed(action: Callable[[], Any], at_least: int = 1) -> tuple[float, Any]:
+def timed(action: Callable[[], Any], at_least: int = 1, at_most: int = 15) -> tuple[float, Any]:
     """The best time, and the answer."""
     times: list[float] = []
     while len(times) < at_least or (
-        sum(times[1:]) < PATIENCE and times[0] < LONG and len(times) < 15
+        sum(times[1:]) < PATIENCE and times[0] < LONG and len(times) < at_most
     ):
         start = time.perf_counter()
         answer = action()
@@ -63,3 +67,24 @@ def same_gains(
 def gains(scores: Any) -> dict[str, float]:
     rows = scores.to_pandas()
     return dict(zip(rows["feature"], rows["info_gain"], strict=True))
+
+
+def in_own_process(function: Callable[..., None], *arguments: object) -> None:
+    """Call a function with a new JVM and new workers, whose peaks are then its own."""
+    call = f"from {function.__module__} import {function.__name__} as f; f(*{arguments!r})"
+    subprocess.run([sys.executable, "-c", call], check=True, stderr=subprocess.DEVNULL)
+
+
+def peaks() -> tuple[int, int]:
+    """Peak megabytes of this process's largest Python worker, and of itself. It reads /proc."""
+
+    def peak(process: Path) -> int:
+        return int((process / "status").read_text().split("VmHWM:")[1].split()[0]) >> 10
+
+    workers = [0]
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            is_worker = b"pyspark.daemon" in (process / "cmdline").read_bytes()
+            if is_worker and f"={MARK}".encode() in (process / "environ").read_bytes():
+                workers.append(peak(process))
+    return max(workers), peak(Path("/proc/self"))

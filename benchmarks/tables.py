@@ -1,6 +1,7 @@
 """Synthetic tables, written once into benchmarks/data. The label is `y`."""
 
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -63,6 +64,18 @@ def path_of(name: str) -> str:
             own = draft / f"dt=2027-01-{number + 1:02}" if shape.by_day else draft
             own.mkdir(parents=True, exist_ok=True)
             _write(rows_of(shape, number), shape, own / f"part-{number}.{shape.format}")
+        draft.rename(folder)
+    return str(folder)
+
+
+def written(name: str, tables: Iterable[pa.Table]) -> str:
+    """A folder with each table as a Parquet file of one row group."""
+    folder, draft = DATA / name, DATA / "draft"
+    if not folder.exists():
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(parents=True)
+        for number, table in enumerate(tables):
+            pq.write_table(table, draft / f"{number}.parquet", row_group_size=len(table))
         draft.rename(folder)
     return str(folder)
 

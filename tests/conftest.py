@@ -11,13 +11,20 @@ from tests.support import Run, postgres_jar, setting
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 os.environ["PYSPARK_PYTHON"] = sys.executable
+NO_IGSPARK = """
+import sys
+class Refuser:
+    def find_spec(self, name, *_):
+        assert not name.startswith("igspark"), "a worker looked for an installed igspark"
+sys.meta_path.insert(0, Refuser())
+"""
 
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     """The one session that all tests share. Its driver has Spark's default 1 GB."""
     home = tmp_path_factory.mktemp("spark")
-    (home / "sitecustomize.py").write_text("import sys; sys.modules['igspark'] = None")
+    (home / "sitecustomize.py").write_text(NO_IGSPARK)
     settings = {
         "spark.master": "local[2]",
         "spark.ui.enabled": "false",

@@ -145,3 +145,9 @@ def test_a_tree_stops_at_ten_thousand_nodes(spark, tmp_path, caplog):
         9_900 < len(model.rules().splitlines()) < 10_000 and "limit of 10,000 nodes" in caplog.text
     )
     assert_transform_follows_the_rules(model, df)
+
+
+def test_many_classes(spark):
+    df = spark.range(4000).selectExpr("string(id % 50) AS x", "id % 100 AS y")
+    row = InfoGainTree(labelCol="y").fit(df).transform(df).where("y = 57").first()
+    assert (row.prediction, list(row.probability)) == (7, [0.5 * (n % 50 == 7) for n in range(100)])

@@ -1,13 +1,15 @@
 """Passes over the rows: each column from its feed, again where needed, always the same rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from pyspark.sql import DataFrame
 
 from igspark.counting.blocks import BLOCKS, Block, from_batches, to_batches, unpacked
+from igspark.counting.carrying import carried
 from igspark.counting.checks import check_totals, most_features, too_large
 from igspark.counting.feeds import Delivery, Feed
 from igspark.counting.histogram import with_edges
@@ -131,19 +133,14 @@ def _run(
         return [unpacked(block) for role, block in made if role == RETURNED], kept
 
     frames: list[Any] = [own.sent for own in deliveries]
-    blocks = reduce(
-        lambda left, right: left.union(right),
-        (
-            own.mapInArrow(partial(_in_spark, task), BLOCKS)
-            for own, task in zip(frames, tasks, strict=True)
-        ),
-    )
+    made_by = [_in_spark(own, task) for own, task in zip(frames, tasks, strict=True)]
+    blocks = reduce(lambda left, right: left.union(right), made_by)
     by_shard = blocks.repartition("shard").sortWithinPartitions("shard")
-    out = by_shard.mapInArrow(partial(_in_spark, lambda own: reduction(from_batches(own))), BLOCKS)
+    out = _in_spark(by_shard, lambda batches: reduction(from_batches(batches)))
     if keeps:  # so that later changes to the input can't reach what stays
         out = out.localCheckpoint(eager=False)
     rows = (out.where(f"shard = {RETURNED}") if keeps else out).collect()
-    shares = [unpacked(row.block) for row in rows]
+    shares = [unpacked(rows.pop().block) for _ in range(len(rows))]
     # If the JVM runs out of memory while serving rows, collect returns those so far, silently.
     if sum(share.shards for share in shares) != shards and (shares or not blocks.isEmpty()):
         raise RuntimeError("Spark returned only part of the counts. Raise spark.driver.memory.")
@@ -156,7 +153,5 @@ def _task(
     return scattered(plan, shards, count_task(plan, feed, read(sent)))
 
 
-def _in_spark(work: Any, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    yield from to_batches(work(batches))
-    for _ in batches:  # a task that gave up early must still drain its input
-        pass
+def _in_spark(rows: DataFrame, work: Callable[[Any], Iterable[Block]]) -> DataFrame:
+    return rows.mapInArrow(carried(lambda batches: to_batches(work(batches))), BLOCKS)

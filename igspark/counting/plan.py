@@ -13,7 +13,7 @@ from igspark.counting.schema import COUNT, LABEL, VECTOR, WEIGHT, CountSchema
 from igspark.measures.arrays import Array
 
 MAX_CLASSES, MAX_SEGMENTS = 1000, 10_000
-TEXT_BYTES = 1 << 25
+TEXT_BYTES = 1 << 24
 Fetch = Callable[[int], pa.Array]  # a column of some rows, by input number
 
 

@@ -92,7 +92,7 @@ class ValueType(NamedTuple):
         if self.family == "decimal":
             keys = np.ascontiguousarray(_words(values)[:, 0])
         else:
-            keys = _raw(values.cast(pa.int8()) if self.family == "boolean" else values)
+            keys = raw_integers(values.cast(pa.int8()) if self.family == "boolean" else values)
         return keys, _nulls(values)
 
     def code(self, values: pa.Array) -> Coded:
@@ -100,7 +100,7 @@ class ValueType(NamedTuple):
             return code_keys(*self.keys(values))
         encoded = values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
         distinct = encoded.dictionary
-        codes = _with_missing(_raw(encoded.indices), _nulls(encoded.indices), len(distinct))
+        codes = _with_missing(raw_integers(encoded.indices), _nulls(encoded.indices), len(distinct))
         if not self.is_wide:
             return Coded(codes, hash_texts(text := distinct.cast(TEXT)), text)
         exact = distinct.view(pa.binary(16)).cast(TEXT)
@@ -213,7 +213,10 @@ def code_keys(keys: Array, missing: Array | None = None) -> Coded:
         distinct = low + np.arange(high - low + 1)
     else:
         encoded = pa.array(keys).dictionary_encode()
-        codes, distinct = _raw(encoded.indices), _raw(encoded.dictionary).astype(np.int64)
+        codes, distinct = (
+            raw_integers(encoded.indices),
+            raw_integers(encoded.dictionary).astype(np.int64),
+        )
     return Coded(_with_missing(codes, missing, len(distinct)), distinct)
 
 
@@ -235,7 +238,7 @@ def _moment(cut: Any) -> datetime:
     return moment.astimezone(timezone.utc).replace(tzinfo=None) if moment.tzinfo else moment
 
 
-def _raw(values: pa.Array) -> Array:
+def raw_integers(values: pa.Array) -> Array:
     """The integers under a fixed-width array, without a copy. Nulls hold arbitrary ones."""
     width = values.type.bit_width // 8
     return np.frombuffer(

@@ -1,14 +1,20 @@
 """A tree as Spark expressions."""
 
+import json
 from typing import Any
 
+import numpy as np
+from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, DataType, IntegerType
 
+from igspark.measures.arrays import Array
 from igspark.ml.expressions import at_most, fitted_columns, literals, with_temporary
 from igspark.tree.nodes import Node, Tree
 
 COMPILED_NODES = 300  # past this, Spark's generated code outgrows a Java method
+DENSE_CLASSES = 32
 LEAF = "__igspark_leaf"
 
 
@@ -28,17 +34,28 @@ def with_leaf(tree: Tree, df: DataFrame) -> DataFrame:
 def predicted_class(tree: Tree) -> Column:
     classes = literals(tree.label.type, tree.label.type.python_to_text(tree.classes))
     best = [node.counts.index(max(node.counts)) for node in tree.nodes]
-    return F.expr(f"array({', '.join(classes)})[{_constant(best, 'int')}[{LEAF}]]")
+    return F.expr(f"array({', '.join(classes)})")[_of_leaf(best, IntegerType())]
 
 
 def class_shares(tree: Tree) -> Column:
-    shares = [[count / node.rows for count in node.counts] for node in tree.nodes]
-    return F.expr(f"{_constant(shares, 'array<double>')}[{LEAF}]")
+    def vector(counts: Array) -> dict[str, Any]:
+        shares, at = counts / counts.sum(), np.flatnonzero(counts)
+        if len(shares) <= DENSE_CLASSES:
+            return {"type": 1, "values": shares.tolist()}
+        return {
+            "type": 0,
+            "size": len(shares),
+            "indices": at.tolist(),
+            "values": shares[at].tolist(),
+        }
+
+    leaves = [None if node.children else vector(np.array(node.counts)) for node in tree.nodes]
+    return _of_leaf(leaves, VectorUDT())
 
 
-def _constant(numbers: list[Any], element_type: str) -> str:
-    """One literal, where thousands of them would slow every step of Spark's planner."""
-    return f"from_json('{numbers}', 'array<{element_type}>')"
+def _of_leaf(values: list[Any], kind: DataType) -> Column:
+    """From one literal, where thousands of them would slow every step of Spark's planner."""
+    return F.from_json(F.lit(json.dumps(values)), ArrayType(kind))[F.col(LEAF)]
 
 
 def _leaf_sql(tree: Tree, columns: list[str]) -> str:

@@ -4,7 +4,6 @@ from dataclasses import fields
 from typing import Any
 
 from pyspark.ml import Estimator, Model
-from pyspark.ml.functions import array_to_vector
 from pyspark.ml.param.shared import HasPredictionCol, HasProbabilityCol
 from pyspark.sql import DataFrame
 
@@ -66,7 +65,7 @@ class InfoGainTreeModel(_TreeParams, Fitted, Model):
         tree = self.tree
         added = {
             self.getPredictionCol(): predicted_class(tree).cast(self._fitted["labelType"]),
-            self.getProbabilityCol(): array_to_vector(class_shares(tree)),
+            self.getProbabilityCol(): class_shares(tree),
         }
         added.pop("", None)  # as in MLlib, an empty name leaves the column out
         refuse_taken(dataset, list(added))

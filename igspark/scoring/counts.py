@@ -15,6 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from igspark.counting.blocks import from_batches, unpacked
+from igspark.counting.carrying import carried
 from igspark.counting.checks import check_two_classes
 from igspark.counting.partial import PartialCounts
 from igspark.counting.passes import Passes
@@ -181,7 +182,7 @@ def _count(dataset: Dataset, passes: Passes, plan: CountPlan) -> Counts:
         if isinstance(kept, list):
             tables.append(pa.Table.from_batches(to_rows(kept), ROW))
         elif any(set(share.large) - stale for share in shares):
-            frames.append(kept.mapInArrow(to_rows, spark_schema(ROW)))
+            frames.append(kept.mapInArrow(carried(to_rows), spark_schema(ROW)))
 
     filled = {number for own in rounds for share in own.results for number in share.filled}
     empty = frozenset(own.name for n, own in enumerate(schema.features) if n not in filled)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from igspark.counting.schema import Attribute, CountSchema
 from igspark.counting.values import ValueType
-from igspark.measures.arrays import Array, ranks_within, run_starts
+from igspark.measures.arrays import Array, members, ranks_within, run_starts
 from igspark.measures.catalogue import CATALOGUE
 from igspark.measures.gain import ROUNDING
 from igspark.scoring.flags import flags_of
@@ -63,12 +63,13 @@ def rank(tables: FeatureTables, rank_by: str) -> pd.DataFrame:
     ]
     columns["kind"] = np.array(["categorical", "numeric"], object)[tables["numeric"][order] * 1]
     columns |= {name: tables[name][order] for name in CATALOGUE}
-    columns["cuts"], columns["flags"] = [[] for _ in order], [[] for _ in order]
-    for row in np.flatnonzero((tables["numeric"] & (tables["levels"] > 1))[order]).tolist():
-        columns["cuts"][row] = tables.cuts(order[row])
-    for flag, own in raised.items():
-        for row in np.flatnonzero(own[order]).tolist():
-            columns["flags"][row].append(flag)
+    cuts, flags = np.empty((2, len(order)), object)
+    cuts.fill([])  # rows share their lists, which would otherwise outweigh all their numbers
+    for table in tables.in_quick_order(np.flatnonzero(tables["numeric"] & (tables["levels"] > 1))):
+        cuts[table] = tables.cuts(table)
+    for _, at in members(np.packbits(list(raised.values()), axis=0)[0]):
+        flags[at] = pd.Series([[flag for flag, own in raised.items() if own[at[0]]]]).to_numpy()
+    columns |= {"cuts": cuts[order], "flags": flags[order]}
     return pd.DataFrame(columns, index=order, copy=False)
 
 

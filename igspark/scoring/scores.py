@@ -143,7 +143,7 @@ class Scores:
         frame = pd.DataFrame(
             np.vstack([counts, *extra.values()]),
             pd.Index([*names, *extra], dtype=object, name=row["feature"]),
-            pd.Index(schema.class_names(tables.listed.classes), object, name=schema.label_name),
+            pd.Index(schema.class_names(tables.classes), object, name=schema.label_name),
         )
         segment = zip(schema.segments, tables.totals.names[tables["segment"][table]], strict=True)
         own_flags = self.rows["flags"][self.rows["feature"] == row["feature"]]

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from igspark.counting.partial import CATEGORY, NO_COUNTS, POOLED, REST, PartialCounts, midpoints
-from igspark.counting.plan import TEXT_BYTES, CountPlan
+from igspark.counting.blocks import packed
+from igspark.counting.partial import CATEGORY, NO_COUNTS, POOLED, PartialCounts, midpoints
+from igspark.counting.plan import CountPlan
 from igspark.measures.arrays import (
     Array,
-    ranks_within,
     records,
     renumber,
-    stable_order,
     unify,
 )
 from igspark.measures.binning import Binning
@@ -21,6 +20,7 @@ from igspark.measures.catalogue import CATALOGUE
 from igspark.measures.gain import measure
 from igspark.measures.sums import Sums, add_sums, margins_of, missing_rates, summarize
 from igspark.scoring.kinds import Kinds, binned, forms
+from igspark.scoring.listing import shortened
 
 LISTED_VALUES = 1000
 DRIVER_CELLS = 1 << 21
@@ -33,6 +33,7 @@ TABLE = np.dtype(
         ("branches", "i4"),  # levels with at least `Binning.least_side` rows
         ("commonest", "i8"),  # the rows of its commonest value
         ("middle", "i8", 2),  # the keys of a number's two middle rows
+        ("listing", "i4"),  # its place among the driver's listings
         ("chance", "f8"),
         *((name, own.type) for name, own in CATALOGUE.items()),
     ]
@@ -70,13 +71,14 @@ class TableSums(NamedTuple):
 
 class ShardSummary(NamedTuple):
     measured: Array  # a TABLE for each table that is whole here
+    listing: bytes  # of those tables, packed until one is asked for
     split: TableSums
-    listed: PartialCounts  # all bins, and the commonest values
+    split_listing: PartialCounts
 
     def without(self, features: set[int]) -> "ShardSummary":
         measured = self.measured[~np.isin(self.measured["feature"], [*features])]
         split = self.split.where(~np.isin(self.split.feature, [*features]))
-        return ShardSummary(measured, split, self.listed.without(features))
+        return ShardSummary(measured, self.listing, split, self.split_listing.without(features))
 
 
 @dataclass(frozen=True)
@@ -122,8 +124,10 @@ class Summarizer:
         measured["is_key"][numeric] = is_key[as_bins]
         measured["distinct"][numeric], measured["middle"][numeric] = _middles(numbers)
         listed = scored.where(scored.segments[scored.levels["segment"]] != POOLED)
-        listed = self._listed(listed, fraction, may_be_split)
-        return ShardSummary(measured, sums.where(is_split), listed), NO_COUNTS
+        listed = shortened(listed, self.listed_values, self.listed_cells, fraction, may_be_split)
+        of_split = (listed.levels["scale"] == CATEGORY) & may_be_split
+        whole, split = packed(listed.where(~of_split)), listed.where(of_split)
+        return ShardSummary(measured, whole, sums.where(is_split), split), NO_COUNTS
 
     def measured(self, whole: TableSums) -> Array:
         margins, sizes, size = whole.sums.margins, whole.sums.sizes, len(whole.feature)
@@ -142,31 +146,6 @@ class Summarizer:
             & (np.bincount(table, None, size) == 2),
             **{name: own for name, own in measures.items() if name != "surviving"},
         )
-
-    def _listed(self, counts: PartialCounts, fraction: float, is_split: bool) -> PartialCounts:
-        """All bins, as many of the commonest values as the driver has room for, and the rest."""
-        at = np.flatnonzero(counts.known & ~counts.levels["is_bin"])
-        at = at[np.argsort(-counts.per_level("weight")[at], kind="stable")]
-        table = renumber(counts.table_keys()[at])[1]
-        at, table = at[order := stable_order(table)], table[order]
-        rank = ranks_within(table)
-
-        cells = np.bincount(counts.cells["level"], minlength=len(counts.levels))[at]
-        cells_by_rank = np.bincount(np.minimum(rank, self.listed_values), cells)
-        affordable = np.searchsorted(
-            np.cumsum(cells_by_rank), self.listed_cells * fraction, "right"
-        )
-        most = min(self.listed_values, max(int(affordable), 2))
-        # A split table's values are in all the shares, so each sends its part, with a margin.
-        part = int(min(most, 4 * most * fraction + 50)) if is_split else most
-        limit = np.where(counts.levels["scale"][at] == CATEGORY, part, most)
-        target = np.arange(len(counts.levels))
-        target[at] = at[np.arange(len(at)) - np.maximum(rank - limit, 0)]
-        kept, target = renumber(target)
-        levels = counts.levels.take(kept)
-        levels["role"][target[at[rank == limit]]] = REST
-        listed = counts.regrouped(target, levels)
-        return listed.with_texts_within(max(2 * TEXT_BYTES * fraction, 1 << 16))
 
 
 def _middles(numbers: PartialCounts) -> tuple[Array, Array]:

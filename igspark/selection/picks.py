@@ -124,7 +124,7 @@ def _greedy_picks(
 ) -> dict[int, float]:
     tables, rank_by, feature = scores.tables, scores.rank_by, scores.tables["feature"]
     candidates = np.union1d(_eligible(scores.rows, wanted, rank_by), kept).astype(np.int64)
-    numeric = candidates[tables["numeric"][candidates]].tolist()
+    numeric = tables.in_quick_order(candidates[tables["numeric"][candidates]])
     cuts = {int(feature[t]): tables.type_of(t).keys_at_most(tables.cuts(t)) for t in numeric}
     plan, relevance = replace(tables.plan, cuts=cuts, zones={}), tables[rank_by]
     picks: dict[int, float] = {}

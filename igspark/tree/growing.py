@@ -19,9 +19,10 @@ from igspark.measures.impurity import log2
 from igspark.scoring.dataset import Dataset
 from igspark.scoring.flags import flags_of
 from igspark.scoring.kinds import Kinds
+from igspark.scoring.listing import Contingency
 from igspark.scoring.scores import unlabelled_notices
 from igspark.scoring.summary import Summarizer
-from igspark.scoring.tables import Contingency, FeatureTables, tabulate
+from igspark.scoring.tables import FeatureTables, tabulate
 from igspark.tree.nodes import Node, Tree
 from igspark.tree.options import TreeOptions
 from igspark.tree.pruning import compacted, prune
@@ -79,7 +80,9 @@ def _grow(dataset: Dataset, options: TreeOptions, passes: Passes, plan: CountPla
     splits, depth = _best_splits(root, options, features), 0
     while splits and depth != options.max_depth:
         first_new, depth = len(tree.nodes), depth + 1
-        made = [_split(tree, own) for own in sorted(splits, key=lambda own: -own.saving)]
+        made = [
+            _split(tree, own) for own in sorted(splits, key=lambda own: (-own.saving, own.node))
+        ]
         if not all(made):
             notices.append(
                 f"The tree stopped at the limit of {MAX_NODES:,} nodes. "
@@ -106,26 +109,26 @@ def _best_splits(tables: FeatureTables, options: TreeOptions, features: list[int
     usable = np.isin(tables["feature"], features) & (tables["branches"] >= 2)
     usable &= (levels >= 1 + numeric) & (levels < MAX_NODES) & (~numeric | (gain > ROUNDING))
 
-    splits, candidates = [], np.flatnonzero(usable)
-    for node, at in members(tables["segment"][usable]):
+    chosen, candidates = [], np.flatnonzero(usable)
+    for _, at in members(tables["segment"][usable]):
         own = candidates[at]
         merit = gain[own]
         if options.criterion == "gain_ratio":
             merit = ratio(merit, tables["split_info"][own]) * (merit >= merit.mean() - ROUNDING)
         best = int(own[np.argmax(merit >= merit.max() - ROUNDING)])
         if gain[best] > ROUNDING and gain[best] >= options.min_info_gain:
-            feature, table = int(tables["feature"][best]), tables.contingency(best, "rows")
-            splits.append(
-                Split(
-                    gain[best] * tables["rows"][best],
-                    node,
-                    feature,
-                    numeric[best],
-                    table,
-                    tables.listed.classes,
-                )
-            )
-    return splits
+            chosen.append(best)
+    return [
+        Split(
+            gain[table] * tables["rows"][table],
+            int(tables["segment"][table]),
+            int(tables["feature"][table]),
+            numeric[table],
+            tables.contingency(table, "rows"),
+            tables.classes,
+        )
+        for table in tables.in_quick_order(np.array(chosen, int))
+    ]
 
 
 def _split(tree: Tree, split: Split) -> bool:

@@ -41,7 +41,8 @@ def shifts(before: Counts, newest: Counts, window: Scores) -> Iterator[tuple[Key
         listed_values=COMMONEST,
         listed_cells=1 << 24,
     )
-    for table, (feature, segment) in enumerate(tables.measured[["feature", "segment"]].tolist()):
+    for table in tables.in_quick_order(np.arange(len(tables))):
+        feature, segment = tables["feature"][table], tables["segment"][table]
         counts = np.vstack(tables.contingency(table, "rows")[1:])
         if np.count_nonzero(counts.sum(axis=0)) == 2:
             yield (names[feature], *tables.totals.names[segment]), _shift(counts)

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 import pyarrow.fs
 import pyarrow.parquet as pq
 
-from igspark.counting.feeds import BATCH_BYTES, Obstacle
-from igspark.counting.values import flatten
+from igspark.counting.feeds import Obstacle
+from igspark.counting.values import flatten, raw_integers
 
-STRETCH_ROWS = 1 << 20
+STRETCH_ROWS, COLUMN_BYTES = 1 << 20, 1 << 25
 SMALL_FILE, STREAMED_FILE = 1 << 20, 1 << 28  # bytes; past the second, even a column is streamed
 SPARK_KEY = b"org.apache.spark."
 DAMAGED = "is damaged: a page does not match its checksum. Write the file again."
@@ -121,12 +121,14 @@ class Reader:
             group = metadata.row_group(number)
             rows, size = group.num_rows, group.total_byte_size
             sizes = {leaf: 16 * group.column(leaf).num_values for leaf in self._vectors}
-            if size > BATCH_BYTES:  # then it matters how much of that is in the columns to read
+            if size > COLUMN_BYTES:  # then it matters how much of that is in the columns to read
                 sizes |= {own: group.column(own).total_uncompressed_size for own in self._strings}
                 size = 0
             size += sum(sizes.values())
-            bulky.update(leaf for leaf, own in sizes.items() if own > BATCH_BYTES)
-            step = min(STRETCH_ROWS, 1 + rows * BATCH_BYTES // max([BATCH_BYTES, *sizes.values()]))
+            bulky.update(leaf for leaf, own in sizes.items() if own > COLUMN_BYTES)
+            step = min(
+                STRETCH_ROWS, 1 + rows * COLUMN_BYTES // max([COLUMN_BYTES, *sizes.values()])
+            )
             for part, start in enumerate(range(0, rows, step)):
                 own = min(step, rows - start)
                 stretches.append(
@@ -187,7 +189,8 @@ def as_spark_reads(
         if pa.types.is_dictionary(values.type):
             # pyarrow drops a value that a dictionary repeats, but does not renumber the others.
             for chunk in values.chunks:
-                pa.DictionaryArray.from_arrays(chunk.indices, chunk.dictionary, safe=True)
+                if raw_integers(chunk.indices).max(initial=0) >= len(chunk.dictionary):
+                    pa.DictionaryArray.from_arrays(chunk.indices, chunk.dictionary, safe=True)
         cast = pa.types.is_temporal(wanted) or pa.types.is_decimal(wanted)
         cast = cast or pa.types.is_unsigned_integer(values.type)
         values = flatten(values.cast(wanted) if cast else values)
