@@ -4,7 +4,7 @@ import sys
 import warnings
 from functools import partial
 
-from benchmarks import commands, memory, scaling, scoring, stages
+from benchmarks import commands, memory, quality, scaling, scoring, stages
 
 PARQUET = (
     *("mixed", "ints", "wide", "40M rows", "5,000 columns", "5,000 files", "one row group", "zstd"),
@@ -12,9 +12,10 @@ PARQUET = (
 )
 DATAFRAMES = ("mixed, not a scan", "ints, not a scan", "wide, not a scan", "ORC", "cached", "join")
 OTHERS = (
-    *(scoring.recipes, scoring.doubles, scoring.picked_rows, scoring.tiny),
+    *(scoring.recipes, scoring.doubles, scoring.entity, scoring.picked_rows, scoring.tiny),
     *(stages.selector, stages.hashed_terms, stages.mrmr, stages.tree, stages.tree_accuracy),
     *(commands.daily_job, commands.cold, scaling.scaling),
+    *(quality.planted_signals, quality.public_tables, quality.noise),
     *(memory.memory, memory.cost_follows_the_counts),
 )
 BENCHMARKS = {

@@ -58,6 +58,12 @@ def doubles() -> None:
     compare("doubles, MDL", partial(score, df), {})
 
 
+def entity() -> None:
+    df = session().read.parquet(path_of("three IDs")).drop("x1", "x2")
+    plain = {"without it": lambda: score(df.drop("x0")) and None}
+    compare("mixed, with an ID as entity_col", partial(score, df, entity_col="x0"), plain)
+
+
 def picked_rows() -> None:
     df = session().read.parquet(path_of("mixed"))
     for name, own in {

@@ -66,5 +66,5 @@ def assert_sparks_own(df, label="y", feed=None, **options):
 
 
 def stored_cells(counts):
-    rows = counts.to_spark().where("feature IS NOT NULL")
+    rows = counts.to_spark().where("feature IS NOT NULL AND reading IS NULL")
     return rows.groupBy("feature", "value", "class").agg(F.sum("rows").alias("rows"))

@@ -26,6 +26,7 @@ DATASETS = (
     *("weather-nominal", "weather-numeric", "iris", "vote", "soybean", "credit-g"),
     *("diabetes", "labor", "mushroom", "adult", "titanic", "lung"),
 )
+WEKAS = ["feature", "info_gain", "gain_ratio", "rows", "missing", "levels"]
 needs_spark_4 = pytest.mark.skipif(pyspark.__version__ < "4", reason="needs Spark 4")
 
 
@@ -139,14 +140,14 @@ def customers(rows, seed=0):
     }
 
 
-def assert_same_scores(actual, expected, keys=("feature",)):
+def assert_same_scores(actual, expected, keys=("feature",), within=1e-9):
     actual, expected = (
         (own if isinstance(own, pd.DataFrame) else own.to_pandas())
         .sort_values(list(keys))
         .reset_index(drop=True)
         for own in (actual, expected)
     )
-    pd.testing.assert_frame_equal(actual[expected.columns], expected, rtol=0, atol=1e-9)
+    pd.testing.assert_frame_equal(actual[expected.columns], expected, rtol=0, atol=within)
 
 
 def write_day(folder, day, rows=3000, seed=None, **changes):

@@ -6,6 +6,7 @@ import signal
 import sys
 from io import StringIO
 
+import numpy as np
 import pytest
 from rich.cells import cell_len
 
@@ -35,9 +36,10 @@ def test_formats_and_sources_agree(spark, cli, tmp_path):
         "--output",
         tmp_path / "o.json",
     )
-    assert (run.status, run.out) == (0, "") and "feed" in run.err
+    assert (run.status, run.out) == (0, "") and not run.err
     assert json.loads((tmp_path / "o.json").read_text()) == rows[:2]
-    assert "adjusted gain (bits)" in cli("score", LOANS, "--label", "approved").out
+    run = cli("score", LOANS, "--label", "approved", "--verbose")
+    assert "held-out gain (bits)" in run.out and "Parquet feed" in run.err
 
 
 def test_options_are_flags(spark, cli, tmp_path):
@@ -56,9 +58,9 @@ def test_options_are_flags(spark, cli, tmp_path):
         "weight_col": "calls",
         "segment_by": "plan",
     }
-    assert rows == igspark.score(df.where("calls > 1"), "age", **options).to_pandas().to_dict(
-        "records"
-    )
+    assert rows == igspark.score(df.where("calls > 1"), "age", **options).to_pandas().replace(
+        {np.nan: None}
+    ).to_dict("records")
 
 
 def test_names_line_up_and_stay_text(cli, tmp_path):
@@ -70,9 +72,9 @@ def test_names_line_up_and_stay_text(cli, tmp_path):
     assert (
         len(
             {
-                cell_len(line[: line.index("categorical")])
+                cell_len(line[: re.search(r"  \d\.\d{4}", line).start()])
                 for line in out.splitlines()
-                if "categorical" in line
+                if re.match(r" +\d  ", line)
             }
         )
         == 1

@@ -11,7 +11,7 @@ import pytest
 from scipy.spatial.distance import jensenshannon
 
 import igspark
-from tests.support import ROOT, assert_same_scores, customers, setting, write_day
+from tests.support import ROOT, WEKAS, assert_same_scores, customers, setting, write_day
 
 DAILY = (ROOT / "conf" / "daily.toml").read_text()
 PLAIN = DAILY.replace('segment_by = ["country"]', "")
@@ -37,7 +37,7 @@ def results(day=None):
 
 
 def measured(rows):
-    return rows.drop(columns=["cuts", "flags"])
+    return rows[[*rows.columns[: rows.columns.get_loc("rank")], *WEKAS]]
 
 
 def test_a_window_equals_a_rescan_and_reads_one_new_day(spark, run):
@@ -114,7 +114,7 @@ def test_other_options_are_recounted_and_columns_come_and_go(run):
 
 def test_drift_is_the_jensen_shannon_divergence(run):
     old, new = customers(3000, 1), customers(3000, 2) | {"plan": ["basic", "new", None] * 1000}
-    old["noise"], new["noise"] = np.arange(3000.0), np.arange(3000.0) + 900
+    old["noise"], new["noise"] = np.arange(3000) + 0.5, np.arange(3000) + 900.5
     write_day(INPUT, 1, **old)
     write_day(INPUT, 2, **new)
     conf = PLAIN.replace("where =", "# where =")

@@ -11,11 +11,10 @@ import pytest
 from pyspark.ml.feature import VectorAssembler
 
 import igspark
-from tests.support import assert_same_scores
+from tests.support import WEKAS, assert_same_scores
 
 SAMPLES = Path(__file__).parent / "released" / "version_1"
 ANSWERS = json.loads((SAMPLES / "answers.json").read_text())
-WEKAS = ["feature", "info_gain", "gain_ratio", "rows", "missing", "levels"]
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +24,8 @@ def table(spark):
 
 def assert_as_released(scores, released, keys=("feature",)):
     rows = json.loads(json.dumps(scores.to_pandas().to_dict("records"), default=str))
+    for row in rows:  # these flags have been raised more widely since
+        row["flags"] = [flag for flag in row["flags"] if flag not in ("chance", "leak")]
     assert_same_scores(pd.DataFrame(rows), pd.DataFrame(released), keys)
 
 

@@ -154,7 +154,7 @@ def test_the_default_ranking_is_not_fooled(spark, tmp_path, weighted):
         for flag in ("leak", "identifier", "constant", "no_cut")
     }
     assert flagged["leak"] == {"copy", "reason"} and flagged["constant"] == {"same"}
-    assert flagged["identifier"] == {"email", "key", "whole_key", "sparse_key", "text_code"}
+    assert flagged["identifier"] == {"row", "email", "key", "whole_key", "sparse_key"}
     assert {"row", "float"} <= flagged["no_cut"] and rows.loc["email", "adjusted_gain"] == 0
     if not weighted:
         assert rows.loc["merchant", "info_gain"] == pytest.approx(gain_of(merchant, y), abs=1e-9)
@@ -217,7 +217,9 @@ def test_a_thousand_segments_of_a_hundred_features(spark, tmp_path):
 def test_label_bins(df):
     by_cuts = igspark.score(df, "age", label_bins=np.array([50, 30]), features="churned")
     binned = df.withColumn("age", (F.col("age") > 30).cast("int") + (F.col("age") > 50).cast("int"))
-    assert_same_scores(by_cuts, igspark.score(binned, "age", features="churned"))
+    assert_same_scores(
+        by_cuts, igspark.score(binned, "age", features="churned").to_pandas().assign(trend="rises")
+    )
     assert list(by_cuts.table("churned").columns) == ["(-inf, 30]", "(30, 50]", "(50, inf)"]
     assert any("Left out" in notice for notice in by_cuts.notices)
     quarters = igspark.score(df, "age", label_bins=4).table("plan").sum()

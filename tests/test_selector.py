@@ -142,7 +142,7 @@ def test_vectors_of_the_wrong_size(spark):
 
 def test_params(df):
     stage = InfoGainSelector(inputCols=INPUTS).setLabelCol("churned")
-    assert (stage.getNumTopFeatures(), stage.getRankBy()) == (50, "adjusted_gain")
+    assert (stage.getNumTopFeatures(), stage.getRankBy()) == (50, "heldout_gain")
     assert "mrmr" in stage.explainParam("method")
     assert copy.deepcopy(stage).getInputCols() == INPUTS
     assert stage.fit(df, {stage.percentile: 0.25}).selectedNames in (["plan"], ["age"])

@@ -49,7 +49,7 @@ def _run_command(arguments: Namespace) -> int:
     from igspark.cli.session import has_metastore, session
 
     needs_catalog = bool(arguments.table or (arguments.sql and has_metastore()))
-    with ThreadPoolExecutor(1) as loader, notices():
+    with ThreadPoolExecutor(1) as loader, notices(arguments.verbose):
         commands = loader.submit(import_module, "igspark.cli.commands")  # while the JVM starts
         with session(arguments.verbose, needs_catalog) as spark:
             with interruptible(), progress(spark):
@@ -72,7 +72,7 @@ def _run_job(arguments: Namespace) -> int:
     needs_catalog = bool(job.input.table or job.output.table or (job.input.sql and has_metastore()))
     jars = [database.jar for database in job.databases if database.jar]
     with (
-        notices(),
+        notices(arguments.verbose),
         session(arguments.verbose, needs_catalog, jars) as spark,
         interruptible(),
         progress(spark),

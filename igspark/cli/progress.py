@@ -28,7 +28,7 @@ class _Notices(logging.Handler):
 
 
 @contextmanager
-def notices() -> Iterator[None]:
+def notices(verbose: bool) -> Iterator[None]:
     """Print each of igspark's notices once, and none of PySpark's logs of errors it also raises."""
     handler = _Notices()
     if pyspark.__version__ >= "4":
@@ -36,7 +36,7 @@ def notices() -> Iterator[None]:
 
         for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
             PySparkLogger.getLogger(name).disabled = True
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.DEBUG if verbose else logging.INFO)
     log.addHandler(handler)
     try:
         yield

@@ -1,12 +1,13 @@
 """What the totals of a pass can show to be wrong with the label, the weights or the segments."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from igspark.counting.plan import MAX_CLASSES, CountPlan
 from igspark.counting.schema import COUNT, VECTOR, WEIGHT, CountSchema
 from igspark.counting.totals import Totals
-from igspark.errors import IgsparkError
+from igspark.errors import IgsparkError, listing
 
 FEW_CLASSES = 32
 MAX_TABLES, MAX_CELLS = 1 << 20, 1 << 23  # features × segments, and that × classes
@@ -27,15 +28,10 @@ def check_totals(totals: Totals, plan: CountPlan) -> None:
     for number, rows in totals.faults.items():
         if rows:
             raise IgsparkError(_fault(schema, number, rows))
-    fractional = schema.class_type.family in ("float", "decimal") and any(
-        math.isfinite(value) and value != int(value) for value in classes
-    )
-    if len(classes) > MAX_CLASSES or (fractional and len(classes) > FEW_CLASSES):
-        problem = "is continuous" if fractional else f"has over {MAX_CLASSES:,} classes"
-        raise IgsparkError(
-            f"The label {schema.label_name!r} {problem}. "
-            "Cut it into classes with label_bins (--label-bins 10), or choose another label."
-        )
+    if len(classes) > MAX_CLASSES:
+        raise _not_classes(schema, f"has over {MAX_CLASSES:,} classes")
+    if len(classes) > FEW_CLASSES and _has_fractions(schema, classes):
+        raise _not_classes(schema, "is continuous")
     if totals.segments > (plan.max_segments or math.inf):
         raise IgsparkError(
             f"segment_by gives over {plan.max_segments:,} segments. "
@@ -57,7 +53,9 @@ def most_features(totals: Totals, plan: CountPlan) -> float:
     """How many features the driver has room to rank, with these segments and classes."""
     if plan.max_segments is None:
         return math.inf
-    return min(MAX_TABLES // max(totals.segments, 1), MAX_CELLS // max(len(totals.labelled), 1))
+    return min(
+        MAX_TABLES // max(totals.segments, 1), MAX_CELLS // max(len(totals.labelled.cells), 1)
+    )
 
 
 def check_two_classes(totals: Totals, schema: CountSchema) -> None:
@@ -71,7 +69,12 @@ def check_two_classes(totals: Totals, schema: CountSchema) -> None:
             f"The label {label!r} has only one class, {schema.class_names(classes)[0]!r}, so "
             "there is nothing to explain. Choose another label, or widen the filter."
         )
-    if not totals.labelled["weight"].any():
+    is_many = len(classes) > FEW_CLASSES or _has_fractions(schema, classes)
+    is_amount = schema.label_cuts is None and schema.class_type.family not in ("string", "boolean")
+    if is_amount and len(classes) >= 10 and totals.rows < len(classes) * (5 if is_many else 1.5):
+        problem = f"has {len(classes):,} values in {totals.rows:,} rows, so it looks continuous"
+        raise _not_classes(schema, problem)
+    if not totals.labelled.cells["weight"].any():
         raise IgsparkError(f"Every weight in {schema.weight_col!r} is 0. Choose another column.")
 
 
@@ -85,6 +88,29 @@ def refuse_case_variants(classes: list[Any]) -> None:
             )
 
 
+def label_notices(totals: Totals, schema: CountSchema) -> Iterator[str]:
+    label, rows, first = schema.label_name, totals.rows_by_class(), dict[str, str]()
+    if totals.unlabelled_rows:
+        yield f"Left out {totals.unlabelled_rows:,} rows that have no {label!r}."
+    for name in sorted(name for name in rows if isinstance(name, str)):
+        twin = first.setdefault(" ".join(name.strip(" \t.,;:!'\"").split()).casefold(), name)
+        if twin != name:
+            yield f"{label!r} has the classes {twin!r} and {name!r}. If they are one, mend it."
+    if lone := schema.class_names(sorted(name for name in rows if rows[name] == 1)):
+        yield f"Classes of {label!r} with one row, too few to learn from: {listing(lone, 3)}."
+
+
+def _has_fractions(schema: CountSchema, classes: list[Any]) -> bool:
+    return schema.class_type.is_number and any(math.isfinite(c) and c != int(c) for c in classes)
+
+
+def _not_classes(schema: CountSchema, problem: str) -> IgsparkError:
+    return IgsparkError(
+        f"The label {schema.label_name!r} {problem}. "
+        "Cut it into classes with label_bins (--label-bins 10), or choose another label."
+    )
+
+
 def _is_too_large(totals: Totals, plan: CountPlan) -> bool:
     # Of a vector, only the slots that have entries matter, and reducers count those.
     return not plan.schema.vector_size and len(plan.features) > most_features(totals, plan)
@@ -93,7 +119,7 @@ def _is_too_large(totals: Totals, plan: CountPlan) -> bool:
 def _fault(schema: CountSchema, number: int, rows: int) -> str:
     if number >= 0:
         return (
-            f"{schema.features[number].name!r} has over 4,096 values and was counted in buckets. "
+            f"{schema.features[number].name!r} was counted in buckets. "
             "To read it as categories, name it in categorical when counting."
         )
     problem = {

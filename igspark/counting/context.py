@@ -8,13 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from igspark.counting.hashing import ODD, scramble
-from igspark.counting.partial import LEVEL, MISSING, NO_SEGMENT, PartialCounts
+from igspark.counting.partial import LEVEL, MISSING, NO_SEGMENT, VALUE, InFold, PartialCounts
 from igspark.counting.plan import CountPlan, Fetch, Segments
 from igspark.counting.schema import COUNT, INTEGER, LABEL, WEIGHT, CountSchema
 from igspark.counting.totals import Totals
 from igspark.counting.values import ValueType, identities
 from igspark.measures.arrays import Array, records, renumber, run_starts, unify
+from igspark.measures.heldout import FOLDS
 from igspark.measures.sums import AMOUNTS, CELL
+
+ENTITY_GROUPS = 512
 
 
 class Context(NamedTuple):
@@ -105,14 +108,38 @@ def read_context(plan: CountPlan, column: Fetch, rows: int) -> tuple[Context, Ar
         faults[role], amounts[role] = int((~sound & labelled).sum()), np.where(sound, amount, 1.0)
 
     context = Context(label, classes, *segments[:2], amounts.get(COUNT), amounts.get(WEIGHT))
-    totals = _totals(context if counted.all() else context.take(np.flatnonzero(counted)))
-    if plan.max_segments is None and not schema.vector_size:
-        totals = totals.pooled()
+    totals = Totals(names=segments.names, faults=faults)
+    if schema.entity:
+        context, groups = _in_folds(plan, column, context, counted & labelled)
+        totals = totals._replace(groups=groups)
+    whole = _totals(context if counted.all() else context.take(np.flatnonzero(counted)))
+    if not schema.vector_size:  # whose zeros are found from each segment's and fold's totals
+        whole = whole.unfolded() if plan.max_segments else whole.unfolded().pooled()
     counted &= labelled
-    context = context._replace(classes=[name for name in classes if name is not None])
+    context = context._replace(classes=[name for name in context.classes if name is not None])
     kept = None if counted.all() else np.flatnonzero(counted)
-    context = context if kept is None else context.take(kept)
-    return context, kept, Totals(totals, segments.names, faults)
+    return context if kept is None else context.take(kept), kept, totals._replace(counts=whole)
+
+
+def _in_folds(
+    plan: CountPlan, column: Fetch, context: Context, counted: Array
+) -> tuple[Context, PartialCounts]:
+    """The context with each class divided into folds, and the classes of groups of entities."""
+    number, names = plan.schema.entity_input, [own for own in context.classes if own is not None]
+    keys, missing = plan.schema.type_of(number).keys(column(number))
+    entity = scramble(keys if missing is None else keys * ~missing)
+    group = (entity + context.segments[context.segment]) >> 32 & (ENTITY_GROUPS - 1)
+    grouped = context._replace(segment=group, segments=np.arange(ENTITY_GROUPS))
+    groups = _totals(
+        grouped.take(np.flatnonzero(counted if missing is None else counted & ~missing))
+    )
+    groups.levels["low"] = groups.levels["high"] = groups.levels["segment"]
+    groups.levels["segment"], groups.levels["role"] = 0, VALUE
+
+    label = context.label.astype(np.int32) * FOLDS + (entity & 0xFFFFFFFF).astype(np.uint32) % FOLDS
+    classes = [InFold(name, fold) for name in names for fold in range(FOLDS)]
+    folded = context._replace(label=np.minimum(label, len(classes)), classes=[*classes, None])
+    return folded, groups._replace(segments=np.array([NO_SEGMENT]))
 
 
 def checksum(plan: CountPlan, column: Fetch, rows: int) -> int:

@@ -35,10 +35,14 @@ def sorted_order(group: Array, keys: Array, stable: bool = False) -> Array:
 
 def gaps(position: Array, differs: Array) -> Array:
     """For each sorted value, the least shift at which it shares a bucket with the one before."""
-    changed = np.zeros(len(position), np.uint64)
-    np.bitwise_xor(position[1:], position[:-1], out=changed[1:].view(np.int64))
+    return np.maximum(differing_bits(position, np.roll(position, 1)), differs).astype(np.int8)
+
+
+def differing_bits(one: Array, other: Array) -> Array:
+    """How many low bits must be dropped for two keys to be equal."""
+    changed = (one ^ other).view(np.uint64)
     changed &= ~(changed >> np.uint64(1))  # so that rounding to a float can't carry into a new bit
-    return np.maximum(np.frexp(changed.astype(float))[1], differs).astype(np.int8)
+    return np.frexp(changed.astype(float))[1]
 
 
 def least_shifts(histogram: Array, gap: Array, room: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,15 +17,21 @@ from igspark.counting.histogram import (
     sorted_order,
     zone_of,
 )
-from igspark.counting.partial import LEVEL, PartialCounts
+from igspark.counting.partial import BINS, LEVEL, PartialCounts
 from igspark.counting.plan import CountPlan
 from igspark.counting.texts import Texts
 from igspark.counting.values import DIRECT_RANGE, Coded, code_keys, identities
+from igspark.counting.views import views
 from igspark.measures.arrays import Array, members, pair, records, renumber, run_starts
 
 SAMPLE = 3 * ROOM  # values per histogram from which its shift is first estimated
 SHARED_CELLS = 1 << 15  # columns share one bincount while its table stays in the cache
 KEPT_TEXTS = 1 << 14  # of one column in one batch
+
+
+class Target(NamedTuple):
+    feature: int
+    form: int
 
 
 @dataclass
@@ -39,7 +45,7 @@ class Kernel:
     plan: CountPlan
     context: Context
     slots: Array | None = None
-    _waiting: list[tuple[int, Coded]] = field(default_factory=list)
+    _waiting: list[tuple[Target, Coded]] = field(default_factory=list)
     _shared_size: int = 1
 
     def __post_init__(self) -> None:
@@ -55,23 +61,30 @@ class Kernel:
 
     def count(self, feature: int, values: pa.Array) -> Iterator[PartialCounts]:
         """Count one column. Its counts may be held back until a later call, or `flush`."""
-        kind, cuts = self.plan.schema.type_of(feature), self.plan.cuts
-        if feature in cuts or (self.slots is not None and cuts):
+        schema = self.plan.schema
+        yield from self._count(Target(feature, self.plan.own_form(feature)), values)
+        if feature in self.plan.viewed:
+            for form, view in views(schema.type_of(feature), values, schema.time_zone):
+                yield from self._count(Target(feature, form), view)
+
+    def _count(self, target: Target, values: pa.Array) -> Iterator[PartialCounts]:
+        kind, cuts = self.plan.schema.type_of(*target), self.plan.cuts
+        if target.feature in cuts or (self.slots is not None and cuts):
             keys, missing = kind.keys(values)
-            coded = code_keys(self._bins(feature, keys), missing)
+            coded = code_keys(self._bins(target.feature, keys), missing)
         elif kind.family == "string" or kind.is_wide:
             coded = kind.code(values)
         else:
             keys, missing = kind.keys(values)
-            if self._needs_buckets(feature, keys):
-                yield from self._count_buckets(feature, keys.astype(np.int64, copy=False), missing)
+            if target.form == BINS and self._needs_buckets(keys):
+                yield from self._count_buckets(target, keys.astype(np.int64, copy=False), missing)
                 return
             coded = code_keys(keys, missing)
 
         size = len(coded.keys) + 1
         if self._shared_size * size * self.joint_size > min(SHARED_CELLS, len(self.joint) // 8):
             yield from self.flush()
-        self._waiting.append((feature, coded))
+        self._waiting.append((target, coded))
         self._shared_size *= size
 
     def flush(self) -> Iterator[PartialCounts]:
@@ -91,16 +104,18 @@ class Kernel:
             return
         *codes_of, joint = np.unravel_index(found, shape)
         distinct = amounts[:1] if self.context.weight is None else amounts
-        for (feature, coded), codes in zip(waiting, codes_of, strict=True):
+        for (target, coded), codes in zip(waiting, codes_of, strict=True):
             sums = np.array([np.bincount(codes * self.joint_size + joint, own) for own in distinct])
             at = np.flatnonzero(sums[0])
-            yield self._by_value(feature, coded, at, np.broadcast_to(sums[:, at], (3, len(at))))
+            yield self._by_value(target, coded, at, np.broadcast_to(sums[:, at], (3, len(at))))
 
-    def _by_value(self, feature: int, coded: Coded, found: Array, amounts: Array) -> PartialCounts:
+    def _by_value(
+        self, target: Target, coded: Coded, found: Array, amounts: Array
+    ) -> PartialCounts:
         level_keys, cells = self.context.cells(found, amounts)
         code, group = np.divmod(level_keys, len(self.group_segment))
         keys, missing = np.append(coded.keys, 0)[code], code == len(coded.keys)
-        counts = self._counts(feature, group, cells, low=keys, high=keys, role=missing)
+        counts = self._counts(target, group, cells, low=keys, high=keys, role=missing)
         if not isinstance(coded.ties, int):
             counts.levels["tie"] = np.append(coded.ties, 0)[code]
         if coded.text is not None and self.plan.text_bytes:
@@ -109,30 +124,30 @@ class Kernel:
                 rows = np.bincount(code, counts.per_level("rows"), len(coded.keys) + 1)[:-1]
                 texts = texts.at(np.argpartition(-rows, KEPT_TEXTS)[:KEPT_TEXTS])
             counts = counts._replace(texts=texts)
-        return counts.zoned(self.plan.zones) if self._is_zoned(feature) else counts
+        return counts.zoned(self.plan.zones) if self._is_zoned(target.feature) else counts
 
-    def _needs_buckets(self, feature: int, keys: Array) -> bool:
+    def _needs_buckets(self, keys: Array) -> bool:
         """Whether bucketing these keys now is worth it. If not, merging does it later."""
         groups = len(self.group_segment)
-        if feature in self.plan.exact or self.slots is not None or len(keys) < SAMPLE * groups:
+        if self.slots is not None or len(keys) < SAMPLE * groups:
             return False
         sample = keys[:: len(keys) // SAMPLE]
         spread = int(sample.max()) - int(sample.min())
         return spread >= DIRECT_RANGE and len(pa.array(sample).unique()) > ROOM
 
     def _count_buckets(
-        self, feature: int, keys: Array, missing: Array | None
+        self, target: Target, keys: Array, missing: Array | None
     ) -> Iterator[PartialCounts]:
         context, group = self.context, self.group
         if missing is not None:
             absent, known = np.flatnonzero(missing), np.flatnonzero(~missing)
             sums = context.take(absent).sum_by(self.joint[absent], self.joint_size)
-            yield self._by_value(feature, Coded(absent, keys[:0]), *sums)
+            yield self._by_value(target, Coded(absent, keys[:0]), *sums)
             context, group, keys = context.take(known), group[known], keys[known]
 
-        histogram, owner, zone, room = self._histograms(feature, group, keys)
+        histogram, owner, zone, room = self._histograms(target.feature, group, keys)
         position = keys
-        if not self.plan.schema.type_of(feature).has_float_keys:
+        if not self.plan.schema.type_of(*target).has_float_keys:
             position = positions(keys, zone[histogram] if len(set(zone)) > 1 else zone[0])
         sample = np.arange(0, len(keys), max(1, len(keys) // (SAMPLE * len(owner))))
         sample = sample[sorted_order(histogram[sample], keys[sample])]
@@ -158,7 +173,7 @@ class Kernel:
         used, cells = context.cells(*context.sum_by(code, size * len(context.classes)))
         at = of_code[used]
         grid = {"shift": shift[at], "zone": zone[at], "room": room[at]}
-        yield self._counts(feature, owner[at], cells, low=low[used], high=high[used], **grid)
+        yield self._counts(target, owner[at], cells, low=low[used], high=high[used], **grid)
 
     def _histograms(
         self, feature: int, group: Array, keys: Array
@@ -192,13 +207,15 @@ class Kernel:
                 numbers[at] = np.searchsorted(cuts[slot], keys[at]) - np.searchsorted(cuts[slot], 0)
         return numbers
 
-    def _counts(self, feature: Any, group: Array, cells: Array, **fields: Any) -> PartialCounts:
-        scale: Any
-        room: Any
-        if self.slots is None:
-            scale, room = self.plan.layout(feature)
-        else:
-            scale, room = self.plan.slot_layouts(feature := self.group_slot[group])
-        fields = {"scale": scale, "room": room, "zone": FIRST_ZONE, "feature": feature} | fields
-        levels = records(LEVEL, len(group), segment=self.group_segment[group], **fields)
+    def _counts(self, target: Target, group: Array, cells: Array, **fields: Any) -> PartialCounts:
+        scale, room = self.plan.layout(*target)
+        layout: dict[str, Any] = target._asdict() | {
+            "scale": scale,
+            "room": room,
+            "zone": FIRST_ZONE,
+        }
+        if self.slots is not None:
+            layout["feature"] = self.group_slot[group]
+            layout |= self.plan.slot_layouts(layout["feature"])
+        levels = records(LEVEL, len(group), segment=self.group_segment[group], **layout | fields)
         return PartialCounts(levels, cells, self.context.segments, self.context.classes)

@@ -29,26 +29,37 @@ from igspark.measures.arrays import (
     total_by,
     unify,
 )
+from igspark.measures.heldout import FOLDS
 from igspark.measures.sums import CELL, SparseTables
 
 # Segments go by keys. These stand for the only segment, and for all the segments together.
 NO_SEGMENT, POOLED = 0, -1
 # Scales say how a feature's keys are merged: one by one, or into buckets of whole or float keys.
 CATEGORY, WHOLE, REAL = 0, 1, 2
-# Roles say what a level holds. REST is the values that a short listing leaves out.
-VALUE, MISSING, REST = 0, 1, 2
+# Roles say what a level holds. REST is values pooled as one; a SPECIAL one is outside the order.
+VALUE, MISSING, REST, SPECIAL = range(4)
+# Forms are the ways in which a feature has a table. BINS is a histogram until it has been binned.
+VALUES, BINS, HOUR, WEEKDAY, DAY, MONTH, BEST = range(7)
+FORMS = 8
 LEVEL = np.dtype(
     [
         *(("feature", "i4"), ("segment", "i4")),  # the second is a place in `segments`
         *(("low", "i8"), ("high", "i8"), ("tie", "i8")),  # the least and greatest key
         *(("zone", "i8"), ("room", "i4"), ("shift", "i1")),  # see histogram.py
-        *(("scale", "i1"), ("role", "i1"), ("is_bin", "?")),
+        *(("scale", "i1"), ("role", "i1"), ("form", "i1")),
     ]
 )
 
 
+class InFold(NamedTuple):
+    """Under an entity, this takes the place of a class."""
+
+    name: Any
+    fold: int
+
+
 class PartialCounts(NamedTuple):
-    """A table is the levels of one feature and segment. Merging in any order gives one answer."""
+    """A table is the levels of one feature, segment and form. They merge in any order."""
 
     levels: Array = np.zeros(0, LEVEL)
     cells: Array = np.zeros(0, CELL)  # in order of level
@@ -146,13 +157,30 @@ class PartialCounts(NamedTuple):
         levels["segment"], levels["zone"], levels["room"][zoned] = 0, FIRST_ZONE, ROOM
         return self._replace(levels=levels, segments=np.array([POOLED])).merged()
 
+    def by_fold(self) -> "PartialCounts":
+        """With plain classes, and labels of `class * FOLDS + fold` if there were folds."""
+        if not any(isinstance(name, InFold) for name in self.classes):
+            return self
+        folded = [own if isinstance(own, InFold) else InFold(own, 0) for own in self.classes]
+        classes, (label,) = unify([[name for name, _ in folded]])
+        cells = self.cells.copy()
+        cells["label"] = (label * FOLDS + [fold for _, fold in folded])[cells["label"]]
+        return self._replace(cells=cells, classes=classes)
+
+    def unfolded(self) -> "PartialCounts":
+        """The same levels, with each class's folds summed."""
+        if (folded := self.by_fold()) is self:
+            return self
+        folded.cells["label"] //= FOLDS
+        return folded._replace(cells=total_by(folded.cells, "level", "label"))
+
     def per_level(self, field: str) -> Array:
         return np.bincount(self.cells["level"], self.cells[field], len(self.levels))
 
     def table_keys(self) -> Array:
         """For each level, a number that stands for its table."""
         table = self.levels["feature"].astype(np.int64) * len(self.segments)
-        return (table + self.levels["segment"]) * 2 + self.levels["is_bin"]
+        return (table + self.levels["segment"]) * FORMS + self.levels["form"]
 
     def tables(self) -> tuple[SparseTables, Array]:
         """The tables that are present, and one level of each."""
@@ -166,6 +194,7 @@ class PartialCounts(NamedTuple):
         """Zones around the merged buckets that hold several values and over `share` of the rows."""
         levels, rows, table = self.levels, self.per_level("rows"), renumber(self.table_keys())[1]
         crowded = (levels["low"] < levels["high"]) & (self.segments[levels["segment"]] != POOLED)
+        crowded &= levels["shift"] > 1  # or it is as fine as it can be
         crowded &= rows > share * np.bincount(table, rows)[table]
         involved = np.flatnonzero(np.isin(table, table[crowded]) & self.known)
         return {
@@ -176,7 +205,8 @@ class PartialCounts(NamedTuple):
     def zoned(self, zones: Zones) -> "PartialCounts":
         """The levels assigned to these zones by their midpoints."""
         levels = self.levels.copy()
-        involved = np.flatnonzero(np.isin(levels["feature"], [feature for feature, _ in zones]))
+        is_zoned = np.isin(levels["feature"], [feature for feature, _ in zones])
+        involved = np.flatnonzero(is_zoned & (levels["form"] == BINS))
         for _, found in members(renumber(self.table_keys()[involved])[1]):
             at = involved[found]
             edges = zones.get(self._owner(at[0]))

@@ -1,5 +1,7 @@
 """Passes over the rows: each column from its feed, again where needed, always the same rows."""
 
+import logging
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
@@ -31,6 +33,7 @@ from igspark.jvm.failures import blaming_files
 
 # The share of the rows at which a bucket is split, in each round. Few columns need a second.
 CROWDED = (1 / 256, *[1 / 32] * 4)
+SLOW_SECONDS = 20
 
 
 class RowsChanged(IgsparkError):
@@ -59,6 +62,13 @@ class Passes:
     notice: str = ""
     _checksums: dict[tuple[int, ...], int] = field(default_factory=dict)
 
+    _slow_seconds: float = 0
+
+    @property
+    def notice_level(self) -> int:
+        """Which feed ran is worth a user's attention only if the slow one cost real time."""
+        return logging.INFO if self._slow_seconds > SLOW_SECONDS else logging.DEBUG
+
     def count(self, plan: CountPlan, reducer: Reducer, keeps: bool = False) -> Counted:
         """Count once, and again for the features that turn out to need finer or split tables."""
         totals, shares, kept = self._pass(plan, reducer, CROWDED[0], keeps)
@@ -81,8 +91,10 @@ class Passes:
         self, plan: CountPlan, reducer: Reducer, crowded: float, keeps: bool
     ) -> tuple[Totals, list[Reduced], Any]:
         plan = replace(plan, witnesses=self._witnesses(plan))
+        started = time.perf_counter()
         with blaming_files():
             shares, kept = _run(plan, self._deliveries(plan), reducer, crowded, keeps)
+        self._slow_seconds += (time.perf_counter() - started) * (self.feed == "dataframe")
         totals = Totals.sum([share.totals for share in shares])
         if totals.obstacles:
             self.feeds[0].give_up(totals.obstacles)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from igspark.counting.histogram import ROOM, Zones
-from igspark.counting.partial import CATEGORY, REAL, WHOLE
+from igspark.counting.partial import BINS, CATEGORY, REAL, VALUES, WHOLE
 from igspark.counting.schema import COUNT, LABEL, VECTOR, WEIGHT, CountSchema
 from igspark.measures.arrays import Array
 
@@ -38,6 +38,7 @@ class CountPlan:
     features: Sequence[int]
     exact: frozenset[int] = frozenset()  # numbers that are never put in buckets
     cuts: Mapping[int, Array] = field(default_factory=dict)  # numbers that are counted by bin
+    viewed: frozenset[int] = frozenset()  # features to count in their further forms as well
     zones: Zones = field(default_factory=dict)
     refines: bool = True  # whether crowded buckets are worth a further pass
     segmenter: Segmenter | None = None
@@ -61,17 +62,25 @@ class CountPlan:
         """The inputs that every counted feature needs beside it."""
         schema = self.schema
         roles = {LABEL: schema.label, WEIGHT: schema.weight_col, COUNT: schema.count_col}
+        roles[schema.entity_input] = schema.entity
         numbers = [*filter(roles.get, roles), *self.witnesses]
         numbers += self.segmenter.inputs if self.segmenter else []
         return [n for n in dict.fromkeys(numbers) if n < 0 or not schema.vector_size]
 
-    def layout(self, feature: int) -> tuple[int, int]:
-        """The scale and the room of a feature's levels."""
-        kind = self.schema.type_of(feature)
-        if kind.family == "string" or feature in self.exact or feature in self.cuts:
-            return CATEGORY, 0
-        return REAL if kind.has_float_keys else WHOLE, ROOM
+    def own_form(self, feature: int) -> int:
+        is_text = self.schema.type_of(feature).family == "string"
+        return VALUES if is_text or feature in self.exact or feature in self.cuts else BINS
 
-    def slot_layouts(self, slots: Array) -> tuple[Array, Array]:
+    def layout(self, feature: int, form: int) -> tuple[int, int]:
+        """The scale and the room of a table's levels."""
+        if form == VALUES:
+            return CATEGORY, 0
+        return REAL if self.schema.type_of(feature, form).has_float_keys else WHOLE, ROOM
+
+    def slot_layouts(self, slots: Array) -> dict[str, Array]:
         loose = np.isin(slots, [*self.exact, *self.cuts])
-        return np.where(loose, CATEGORY, REAL), ROOM * ~loose
+        return {
+            "form": np.where(loose, VALUES, BINS),
+            "scale": np.where(loose, CATEGORY, REAL),
+            "room": ROOM * ~loose,
+        }

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from igspark.counting.columns import Names
+from igspark.counting.partial import BINS, VALUES
 from igspark.counting.values import ValueType
 from igspark.text import bin_names
 
 # Inputs are numbered: features from 0 up, and columns with another role from -1 down.
-LABEL, WEIGHT, COUNT, VECTOR, FIRST_SEGMENT = -1, -2, -3, -4, -5
+LABEL, WEIGHT, COUNT, VECTOR, ENTITY, FIRST_SEGMENT = range(-1, -7, -1)
 FLOAT, INTEGER, STRING = ValueType("float"), ValueType("integer"), ValueType("string")
 
 
@@ -44,6 +45,9 @@ class CountSchema:
     weight_col: str | None = None
     count_col: str | None = None
     case_sensitive: bool = False
+    entity: Attribute | None = None
+    entity_input: int = ENTITY  # or a feature that turned out to be one
+    time_zone: str = ""  # in which timestamps have their hours and days, if there are any
 
     @property
     def names(self) -> Names:
@@ -72,9 +76,14 @@ class CountSchema:
         names = bin_names(self.label_cuts)
         return [names[number] for number in classes]
 
-    def type_of(self, number: int) -> ValueType:
+    def type_of(self, number: int, form: int = VALUES) -> ValueType:
+        if form > BINS:
+            return INTEGER
         if number <= FIRST_SEGMENT:
             return self.segments[FIRST_SEGMENT - number].type
         if number == LABEL and self.label:
             return self.label.type
-        return FLOAT if number < 0 else self.features[number].type
+        if number == ENTITY and self.entity:
+            return self.entity.type
+        kind = FLOAT if number < 0 or self.vector_size else self.features[number].type
+        return FLOAT if form == BINS and kind == STRING else kind

@@ -21,6 +21,7 @@ from igspark.counting.task import Pile
 from igspark.counting.totals import Totals
 from igspark.counting.vectors import with_zeros
 from igspark.measures.arrays import Array, renumber
+from igspark.measures.heldout import FOLDS
 
 MAX_SHARDS = 4096
 SHARE_BYTES = 1 << 24  # few enough for a hash table of their values to stay in the cache
@@ -90,7 +91,7 @@ class Reduction:
     ) -> Iterator[Block]:
         plan, kept, fraction = self.plan, NO_COUNTS, len(shards) / self.all_shards
         record = Reduced(len(shards), totals if 0 in shards else Totals(), dropped)
-        is_sound = not is_past_limits(totals, plan) and len(counts.classes) <= MAX_CLASSES
+        is_sound = not is_past_limits(totals, plan) and len(counts.classes) <= FOLDS * MAX_CLASSES
         if plan.schema.vector_size and is_sound and VECTOR not in totals.faults:
             padding = np.array(plan.padding, np.int64)
             padding = padding[np.isin(padding % self.all_shards, shards)]

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from igspark.counting.partial import NO_COUNTS, PartialCounts
-from igspark.measures.arrays import Array
 
 
 class Totals(NamedTuple):
@@ -17,6 +16,7 @@ class Totals(NamedTuple):
     faults: Mapping[int, int] = {}  # rows that can't be counted, by the input that is at fault
     checksums: Mapping[int, int] = {}  # of the rows that each feed saw
     obstacles: Mapping[int | None, str] = {}  # inputs that their feed can't serve; None for all
+    groups: PartialCounts = NO_COUNTS  # under an entity, a level for each random group of them
 
     @staticmethod
     def sum(parts: Sequence["Totals"]) -> "Totals":
@@ -30,34 +30,51 @@ class Totals(NamedTuple):
             dict(faults),
             {feed: checksum % 2**64 for feed, checksum in checksums.items()},
             {number: reason for part in parts for number, reason in part.obstacles.items()},
+            PartialCounts.join([part.groups for part in parts]).merged(),
         )
 
     @property
-    def labelled(self) -> Array:
-        """The cells of the rows that have a label."""
-        has_name = np.array([name is not None for name in self.counts.classes], bool)
-        return self.counts.cells[has_name[self.counts.cells["label"]]]
+    def labelled(self) -> PartialCounts:
+        """The counts of the rows that have a label."""
+        counts = self.counts
+        has_name = np.array([name is not None for name in counts.classes], bool)
+        counts = counts._replace(cells=counts.cells[has_name[counts.cells["label"]]])
+        return counts.where(counts.per_level("rows") > 0)
 
     @property
     def classes(self) -> list[Any]:
-        return sorted(self.counts.classes[label] for label in np.unique(self.labelled["label"]))
+        return sorted(self.rows_by_class())
 
     @property
     def segments(self) -> int:
-        return len(np.unique(self.labelled["level"]))
+        return len(self.labelled.levels)
 
     @property
     def rows(self) -> int:
-        return int(self.labelled["rows"].sum())
+        return int(self.labelled.cells["rows"].sum())
 
     @property
     def unlabelled_rows(self) -> int:
         return int(self.counts.cells["rows"].sum()) - self.rows
 
+    @property
+    def design_effect(self) -> float:
+        """How many rows tell as much about the label as one would, if no two shared an entity."""
+        cells, rows = self.groups.cells, self.groups.per_level("rows")
+        in_class = np.bincount(cells["label"], cells["rows"])
+        shares = cells["rows"] ** 2.0 / (rows[cells["level"]] * in_class[cells["label"]])
+        freedom = (len(rows) - 1) * (np.count_nonzero(in_class) - 1)
+        return max(1.0, rows.sum() * (shares.sum() - 1) / freedom) if freedom > 0 else 1.0
+
+    def rows_by_class(self, amount: str = "rows") -> dict[Any, float]:
+        counts = self.labelled.unfolded()
+        sums = np.bincount(counts.cells["label"], counts.cells[amount]).tolist()
+        return {counts.classes[label]: sums[label] for label in np.unique(counts.cells["label"])}
+
     def rows_by_segment(self) -> dict[int, dict[Any, int]]:
         """For each segment's key, the rows of each class."""
-        keys = self.counts.segments[self.counts.levels["segment"]].tolist()
-        found: dict[int, dict[Any, int]] = {}
-        for level, label, rows, *_ in self.labelled.tolist():
-            found.setdefault(keys[level], {})[self.counts.classes[label]] = rows
+        counts, found = self.labelled.unfolded(), dict[int, dict[Any, int]]()
+        keys = counts.segments[counts.levels["segment"]].tolist()
+        for level, label, rows, *_ in counts.cells.tolist():
+            found.setdefault(keys[level], {})[counts.classes[label]] = rows
         return found

@@ -16,6 +16,7 @@ from igspark.measures.arrays import Array
 
 TEXT = pa.large_binary()
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
+LARGEST_FLOAT = 0x7FEFFFFFFFFFFFFF  # as a key
 DIRECT_RANGE = 1 << 14  # keys this close together serve as their own codes
 EXACT = Context(prec=80)
 ARROW_TYPES = {
@@ -75,8 +76,26 @@ class ValueType(NamedTuple):
         return self.family == "float" or self.is_wide
 
     @property
-    def is_whole(self) -> bool:
-        return self.family == "integer" or (self.family == "decimal" and self.scale == 0)
+    def is_number(self) -> bool:
+        return self.family in ("integer", "float", "decimal")
+
+    @property
+    def is_moment(self) -> bool:
+        return self.family in ("date", "timestamp", "timestamp_ntz")
+
+    @property
+    def key_limits(self) -> tuple[int, int]:
+        """The least and greatest keys that can be written as text and read again."""
+        if self.has_float_keys:
+            return -LARGEST_FLOAT - 1, LARGEST_FLOAT
+        if self.is_moment:  # the years 1 to 9999
+            per_day = 1 if self.family == "date" else 86_400_000_000
+            return -719_162 * per_day, 2_932_897 * per_day - 1
+        return (
+            (1 - 10**self.precision, 10**self.precision - 1)
+            if self.precision
+            else (LOWEST, HIGHEST)
+        )
 
     def keys(self, values: pa.Array) -> tuple[Array, Array | None]:
         """Each value's key, and which values are missing if any are. Those have a filler key."""

@@ -78,12 +78,13 @@ def with_zeros(
     entries: PartialCounts, slots: Array, totals: Totals, plan: CountPlan
 ) -> PartialCounts:
     """The counts of these slots, with the rows that their entries leave over: those hold 0."""
-    whole = totals.counts._replace(cells=totals.labelled)
+    whole = totals.labelled
     whole = PartialCounts.join([whole, whole.pooled()] if plan.pools else [whole])
     levels, cells = np.tile(whole.levels, len(slots)), np.tile(whole.cells, len(slots))
     cells["level"] += np.repeat(np.arange(len(slots)) * len(whole.levels), len(whole.cells))
     levels["feature"], levels["zone"] = np.repeat(slots, len(whole.levels)), FIRST_ZONE
-    levels["scale"], levels["room"] = plan.slot_layouts(levels["feature"])
+    for name, layout in plan.slot_layouts(levels["feature"]).items():
+        levels[name] = layout
     levels["role"] = VALUE
 
     both = PartialCounts.join([whole._replace(levels=levels, cells=cells), entries])

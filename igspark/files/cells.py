@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from igspark.errors import IgsparkError
 from igspark.files.options import ReadOptions
+from igspark.text import MISSING_WORDS
 
-# These mean missing only among numbers, dates and booleans: as text, NA may be Namibia.
-MISSING = pa.array(["na", "n/a", "#n/a", "null", "none", "nan", "?", "-", "\\n"])
+MISSING = pa.array(MISSING_WORDS)
 NUMBER_LIKE = re.compile(r"[-+]?[\d.,]+")
 MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 TIME = (

@@ -3,6 +3,7 @@
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 from pyspark.sql.types import DataType, StructType
@@ -34,3 +35,16 @@ def arrow_type(kind: DataType) -> pa.DataType:
     """Timestamps come without their zone, as they do from a file."""
     own = {"char": pa.string(), "varchar": pa.string(), "timestamp": pa.timestamp("us")}
     return own.get(kind.typeName()) or to_arrow_type(kind)
+
+
+def time_zone(spark: Any) -> str:
+    """The session's zone as pyarrow spells it, or nothing if pyarrow does not know it."""
+    zone: str = spark.conf.get("spark.sql.session.timeZone")
+    if has_jvm(spark):
+        dates = spark._jvm.org.apache.spark.sql.catalyst.util.DateTimeUtils
+        zone = dates.getZoneId(zone).normalized().getId()
+    try:
+        pc.hour(pa.array([0], pa.timestamp("s", zone := {"Z": "UTC"}.get(zone, zone))))
+    except pa.ArrowInvalid:
+        return ""
+    return zone

@@ -1,6 +1,6 @@
 """NumPy idioms for working on many small tables at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,14 @@ Array = NDArray[Any]
 
 def records(dtype: np.dtype[Any], size: int, /, **fields: Any) -> Array:
     """A structured array with the given fields set and the others zero."""
-    made = np.zeros(size, dtype)
-    for name, values in fields.items():
-        made[name] = values
-    return made
+    return fill(np.zeros(size, dtype), fields)
+
+
+def fill(rows: Array, fields: Array | Mapping[str, Array]) -> Array:
+    """Copy fields into the records that have fields of those names."""
+    for name in fields if isinstance(fields, Mapping) else fields.dtype.names or ():
+        rows[name] = fields[name]
+    return rows
 
 
 def join_records(parts: Sequence[Array]) -> Array:

@@ -18,6 +18,10 @@ class Binning(NamedTuple):
     least_side: int = 0  # the weight that a threshold must leave on each side
     by_gini: bool = False
 
+    @property
+    def uses_label(self) -> bool:
+        return self.method != "quantile"
+
 
 def bin_starts(table: Array, values: Array, cells: Array, binning: Binning) -> Array:
     """True for each level that begins a bin.
@@ -29,7 +33,7 @@ def bin_starts(table: Array, values: Array, cells: Array, binning: Binning) -> A
     level = np.ascontiguousarray(cells["level"])
     if binning.method == "quantile":
         weight = np.bincount(level, cells["weight"], len(table))
-        return run_starts(table, _quantile(np.cumsum(starts) - 1, weight, binning.bins))
+        return run_starts(table, quantile_of(np.cumsum(starts) - 1, weight, binning.bins))
 
     classes = int(cells["label"].max(initial=0)) + 1
     firsts = np.flatnonzero(starts)
@@ -51,7 +55,7 @@ def bin_starts(table: Array, values: Array, cells: Array, binning: Binning) -> A
     return starts
 
 
-def _quantile(table: Array, weight: Array, bins: int) -> Array:
+def quantile_of(table: Array, weight: Array, bins: int) -> Array:
     """The quantile in which each level's first row falls."""
     share = ratio(weight, np.bincount(table, weight)[table])
     return np.minimum(np.floor(sums_before(table, share) * bins + 1e-9), bins - 1)

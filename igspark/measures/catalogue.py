@@ -11,6 +11,8 @@ class Measure(NamedTuple):
 
 
 CATALOGUE = {
+    "heldout_gain": Measure("held-out", title="held-out gain (bits)", adds_up=True),
+    "heldout_error": Measure("±"),
     "label_entropy": Measure("label entropy"),
     "conditional_entropy": Measure("conditional entropy"),
     "info_gain": Measure("gain", title="information gain (bits)", adds_up=True),
@@ -20,9 +22,11 @@ CATALOGUE = {
     "adjusted_gain": Measure("adjusted", title="adjusted gain (bits)", adds_up=True),
     "symmetric_uncertainty": Measure("symmetric", title="symmetric uncertainty (0 to 1)"),
     "gini_gain": Measure("gini", title="Gini gain (drop in impurity)"),
+    "information_value": Measure("IV", title="information value"),
     "rows": Measure("rows", "int64"),
     "missing": Measure("missing", "int64"),
     "levels": Measure("levels", "int64"),
 }
 RANKING = tuple(name for name, measure in CATALOGUE.items() if measure.title)
 ADDITIVE = tuple(name for name, measure in CATALOGUE.items() if measure.adds_up)
+CHANCE_AWARE = ("heldout_gain", "adjusted_gain", "information_value")  # by these, IDs come last

@@ -53,7 +53,20 @@ def measure(sums: Sums, spread: bool = False, adjust: bool = True) -> dict[str, 
     )
     chance = expected_gain(sums.sizes, tally_sizes(margins["table"], rows), len(tables))
     surviving = surviving_share(plain_gain, chance, sums.sizes)
-    return measures | {"adjusted_gain": gain * surviving, "surviving": surviving, "chance": chance}
+    return measures | {"adjusted_gain": gain * surviving, "chance": chance}
+
+
+def row_gain(sums: Sums, spread: bool) -> Array:
+    """The gain without weights, and with missing as a value."""
+    table, size = sums.margins["table"], len(sums.tables)
+
+    def mass(rows: Array) -> Array:
+        return xlog2x(np.bincount(table, rows, size)) - np.bincount(table, xlog2x(rows), size)
+
+    left = sums.tables["plain_entropy_mass"] + spread * mass(sums.margins["missing_rows"])
+    return _clean(
+        ratio(mass(sums.margins["rows"]) - left, np.bincount(table, sums.margins["rows"], size))
+    )
 
 
 def surviving_share(gain: Array, chance: Array, sizes: Array) -> Array:

@@ -34,11 +34,9 @@ MARGIN = np.dtype(
         ("weight", "f8"),
         ("missing_rows", "i8"),
         ("missing_weight", "f8"),
-        ("pure_rows", "i8"),  # in values that are nearly all this class
     ]
 )
 SIZE = np.dtype([("table", "i8"), ("size", "i8"), ("times", "i8")])
-NEARLY_ALL = 0.99
 
 
 class SparseTables(NamedTuple):
@@ -76,7 +74,6 @@ def margins_of(tables: SparseTables) -> Array:
     classes = int(label.max(initial=0)) + 1
     keys, margin = renumber(tables.table[level] * classes + label)
     missing = np.flatnonzero(tables.missing[level])
-    pure = rows >= NEARLY_ALL * np.bincount(level, rows, len(tables.table))[level]
 
     def total(amounts: Array, at: Array | slice = slice(None)) -> Array:
         return np.bincount(margin[at], amounts[at], len(keys))
@@ -90,7 +87,6 @@ def margins_of(tables: SparseTables) -> Array:
         weight=total(weight),
         missing_rows=total(rows, missing),
         missing_weight=total(weight, missing),
-        pure_rows=total(rows * pure),
     )
 
 

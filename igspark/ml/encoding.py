@@ -14,6 +14,7 @@ from igspark.counting.schema import Attribute
 from igspark.counting.values import ValueType, float_keys_reversed
 from igspark.errors import IgsparkError
 from igspark.ml.expressions import fitted_columns, literals, with_temporary
+from igspark.scoring.flags import identifiers
 from igspark.scoring.tables import FeatureTables
 
 AS_NUMBER = {
@@ -28,10 +29,9 @@ def encoding_of(tables: FeatureTables, table: int) -> dict[str, Any]:
     """A numeric feature's median, or a categorical one's values, commonest first."""
     kind = tables.type_of(table)
     if not tables["numeric"][table]:
-        return {
-            "type": list(kind),
-            "values": kind.python_to_text(tables.contingency(table).values),
-        }
+        is_identifier = tables["feature"][table] in identifiers(tables)
+        values = [] if is_identifier else tables.contingency(table).values
+        return {"type": list(kind), "values": kind.python_to_text(values)}
     middle = tables["middle"][table]
     per_unit = 10**6 if kind.family.startswith("timestamp") else 10**kind.scale
     numbers = float_keys_reversed(middle) if kind.has_float_keys else middle / per_unit

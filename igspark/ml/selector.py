@@ -33,6 +33,7 @@ from igspark.selection.picks import select_dataset
     "missing",
     "weight_col",
     "count_col",
+    "entity_col",
     "label_bins",
     "label_case",
 )

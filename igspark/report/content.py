@@ -11,16 +11,33 @@ from igspark.measures.catalogue import CATALOGUE
 
 FLAG_WORDS = {
     "constant": "It has one value, so it can tell nothing.",
-    "identifier": (
-        "It looks like an ID: its gain comes from telling rows apart, and won't carry over to "
-        "new rows."
-    ),
+    "identifier": "It looks like an ID. It tells rows apart, which won't help with new ones.",
     "leak": "It nearly gives the label away. Check that it is known before the label is.",
-    "no_cut": (
-        "No cut was worth its cost, so its 0 means too little evidence. "
-        "Quantile binning shows more."
-    ),
+    "chance": "It does no better than random noise often would.",
+    "no_cut": "Weka's rule found no cut worth its cost, so only missing rows add to its gain.",
 }
+
+
+def shown_flags(flags: Sequence[str], rank_by: str) -> list[str]:
+    """Those that bear on what is shown. An identifier's being no better than chance is no news."""
+    hidden = {"chance"} if "identifier" in flags else set()
+    hidden |= {"no_cut"} if rank_by in ("", "heldout_gain", "information_value") else set()
+    return [flag for flag in flags if flag not in hidden]
+
+
+def trend_words(row: Mapping[str, Any]) -> str:
+    is_cycle = row.get("reading", "bins") not in ("values", "bins") and "chance" not in row["flags"]
+    return f"by {row['reading']}" if is_cycle else row.get("trend") or ""
+
+
+class HeldOut(NamedTuple):
+    table: tuple[pd.DataFrame, int] | None  # of the best reading, and how many rows it lists
+    alpha: float
+    saving: float  # of the mean row, before the charge for having tried several readings
+    readings: int
+    scale: float
+    entity: str | None
+    days: int
 
 
 class Working(NamedTuple):
@@ -33,7 +50,11 @@ class Working(NamedTuple):
     segment: Mapping[str, Any]
     spreads_missing: bool
     is_weighted: bool
-    hides_values: bool  # it is an identifier, here or in another segment
+    held_out: HeldOut
+
+    @property
+    def hides_values(self) -> bool:
+        return "identifier" in self.row["flags"]
 
 
 class Ranking(NamedTuple):
@@ -43,6 +64,7 @@ class Ranking(NamedTuple):
     segment_columns: list[str]
     notices: Sequence[str]
     working: Callable[[int], Working] | None  # by the index of `rows`
+    positive: str = ""  # the class whose rate the trends follow
     history: pd.DataFrame | None = None  # result rows of this and earlier runs, with `run_date`
 
     @property

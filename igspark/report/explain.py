@@ -8,6 +8,7 @@ from rich.text import Text
 from igspark.measures import entropy
 from igspark.measures.arrays import Array, ratio
 from igspark.report.content import FLAG_WORDS, Working
+from igspark.report.held_out import held_out_steps
 from igspark.report.terminal import as_text, grid
 from igspark.text import segment_name, shown
 
@@ -45,7 +46,10 @@ def explain(working: Working) -> str:
     name, label = shown(row["feature"]), shown(working.table.columns.name)
     where = f" where {segment_name(working.segment)}" if working.segment else ""
     title = f"What {name} (A) tells about {label} (D){where}: {row['rows']:,} rows, in bits\n"
-    parts: list[RenderableType] = [Text(title)]
+    parts: list[RenderableType] = [Text(title), *held_out_steps(working)]
+    parts.append(
+        Text("\nINFORMATION GAIN: what it tells about these very rows, as Weka counts it.\n")
+    )
     is_spread = working.spreads_missing and 0 < row["missing"] < row["rows"]
     if is_spread:
         parts.append(_table(name, table, working, entropies=False))

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from igspark.measures.arrays import ratio
 from igspark.measures.catalogue import CATALOGUE
-from igspark.report.content import FLAG_WORDS, Branch, Ranking, Working
+from igspark.report.content import FLAG_WORDS, Branch, Ranking, Working, shown_flags, trend_words
 from igspark.report.explain import commonest_classes, explain, folded
 from igspark.text import segment_name, shown
 
@@ -24,6 +24,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_templates.globals |= {"shown_flags": shown_flags, "trend_words": trend_words}
 _templates.filters["shown"] = lambda value: _clipped(shown(value))
 
 
@@ -59,7 +60,9 @@ def notebook_ranking(ranking: Ranking) -> str:
         }
         for segment, own in ranking.by_segment()[:5]
     ]
-    return _templates.get_template("notebook.html").render(ranking=ranking, sections=sections)
+    return _templates.get_template("notebook.html").render(
+        ranking=ranking, sections=sections, heading=CATALOGUE[ranking.rank_by].heading
+    )
 
 
 def tree_page(label: str, branches: Sequence[Branch], confusion: pd.DataFrame | None) -> str:

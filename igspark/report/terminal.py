@@ -8,8 +8,8 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from igspark.measures.catalogue import CATALOGUE
-from igspark.report.content import FLAG_WORDS, Ranking
+from igspark.measures.catalogue import CATALOGUE, CHANCE_AWARE
+from igspark.report.content import FLAG_WORDS, Ranking, shown_flags, trend_words
 from igspark.text import segment_name, shown
 
 BAR_WIDTH = 16
@@ -32,14 +32,17 @@ def as_text(renderable: RenderableType) -> str:
 
 
 def ranking_text(ranking: Ranking, top: int | None = None, most_segments: int | None = None) -> str:
-    measures = list(dict.fromkeys(["info_gain", "adjusted_gain", "gain_ratio", ranking.rank_by]))
+    measures = [
+        ranking.rank_by,
+        "heldout_error" if ranking.rank_by == "heldout_gain" else "heldout_gain",
+    ]
+    measures = [name for name in measures if name in ranking.rows]  # a model of version 1 has less
     headings = [
         "rank",
         "feature",
-        "kind",
-        "levels",
         *(CATALOGUE[name].heading for name in measures),
         "",
+        "trend",
         "flags",
     ]
     parts: list[RenderableType] = [Text(ranking.title)]
@@ -47,24 +50,18 @@ def ranking_text(ranking: Ranking, top: int | None = None, most_segments: int | 
     for segment, own in ranking.by_segment()[:most_segments]:
         best, rows = own.head(top), []
         for row in best.to_dict("records"):
-            bar = _bar(row[ranking.rank_by], own[ranking.rank_by].max())
+            is_last = "identifier" in row["flags"] and ranking.rank_by in CHANCE_AWARE
+            bar = "" if is_last else _bar(row[ranking.rank_by], own[ranking.rank_by].iloc[0])
             numbers = [f"{row[name]:.4f}" for name in measures]
-            rows.append(
-                [
-                    str(row["rank"]),
-                    shown(row["feature"]),
-                    row["kind"],
-                    f"{row['levels']:,}",
-                    *numbers,
-                    bar,
-                    " ".join(row["flags"]),
-                ]
-            )
-            flags.update(row["flags"])
+            own_flags = shown_flags(row["flags"], ranking.rank_by)
+            words = [trend_words(row), " ".join(own_flags)]
+            rows.append([str(row["rank"]), shown(row["feature"]), *numbers, bar, *words])
+            flags.update(own_flags)
         fullest = own.iloc[own["rows"].argmax()]
         about = f"{fullest['rows']:,} rows, label entropy {fullest['label_entropy']:.4f} bits"
+        about += f"; trends are in the rate of {ranking.positive!r}" * bool(ranking.positive)
         parts.append(Text(f"\n{segment_name(segment)}: {about}\n" if segment else f"{about}\n"))
-        parts.append(grid(headings, rows, left={1, 2, len(headings) - 2, len(headings) - 1}))
+        parts.append(grid(headings, rows, left={1, *range(len(headings) - 3, len(headings))}))
         if len(best) < len(own):
             parts.append(Text(f"and {len(own) - len(best):,} more"))
     if flags:
@@ -78,15 +75,14 @@ def picks_text(picks: pd.DataFrame, title: str) -> str:
             str(p.pick_order),
             shown(p.feature),
             p.kind,
-            f"{p.info_gain:.4f}",
-            f"{p.adjusted_gain:.4f}",
+            f"{p.heldout_gain:.4f}",
             f"{p.criterion:.4f}",
-            " ".join(p.flags),
+            " ".join(shown_flags(p.flags, "")),
         ]
         for p in picks.itertuples()
     )
-    headings = ["pick", "feature", "kind", "gain", "adjusted", "criterion", "flags"]
-    return as_text(Group(Text(f"{title}\n"), grid(headings, rows, left={1, 2, 6})))
+    headings = ["pick", "feature", "kind", "held-out", "criterion", "flags"]
+    return as_text(Group(Text(f"{title}\n"), grid(headings, rows, left={1, 2, 5})))
 
 
 def confusion_text(matrix: pd.DataFrame) -> str:

@@ -16,21 +16,34 @@ from pyspark.sql import functions as F
 
 from igspark.counting.blocks import from_batches, unpacked
 from igspark.counting.carrying import carried
-from igspark.counting.checks import check_two_classes
-from igspark.counting.partial import PartialCounts
+from igspark.counting.checks import check_two_classes, label_notices
+from igspark.counting.partial import BINS, VALUES, PartialCounts
 from igspark.counting.passes import Passes
 from igspark.counting.plan import CountPlan
-from igspark.errors import IgsparkError, listing, log
+from igspark.counting.shuffle import Reducer
+from igspark.counting.texts import NO_TEXTS
+from igspark.errors import IgsparkError, listing, log, notify
 from igspark.jvm.failures import gist
 from igspark.jvm.versions import spark_schema
+from igspark.measures.arrays import Array
+from igspark.scoring.blurring import blurred
 from igspark.scoring.dataset import Dataset, choose, plan_for
-from igspark.scoring.flags import flags_of
+from igspark.scoring.flags import entity_of, identifiers
 from igspark.scoring.folders import read_folders
 from igspark.scoring.header import HEADER_KEY, Header
-from igspark.scoring.kinds import MANY_VALUES, Kinds
+from igspark.scoring.kinds import Kinds
 from igspark.scoring.options import KINDS, SCORING_OPTIONS, Options
-from igspark.scoring.scores import Scores, summarizer_for, unlabelled_notices
-from igspark.scoring.stored import ROW, SUMMED, SegmentNames, counts_to_rows, totals_to_rows
+from igspark.scoring.scores import Scores, summarizer_for
+from igspark.scoring.stored import (
+    READINGS,
+    ROW,
+    SUMMED,
+    SegmentNames,
+    counts_to_rows,
+    totals_of,
+    totals_to_rows,
+    view_name,
+)
 from igspark.scoring.stored_feed import StoredFeed
 from igspark.scoring.tables import FeatureTables, tabulate
 
@@ -64,7 +77,7 @@ class Counts:
         return sum(others, first)
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Store the counts at a new path as Parquet, less identifiers with over 1,000 values."""
+        """Store the counts at a new path as Parquet, less identifiers."""
         try:
             self.to_spark().write.parquet(os.fspath(path))
         except AnalysisException as error:
@@ -89,15 +102,25 @@ class Counts:
         check_two_classes(tables.totals, self.header.schema)
         if not len(tables):
             raise IgsparkError("No column is left to score. Check features and exclude.")
-        return replace(
-            Scores.of(tables, chosen.rank_by, self.spark), notices=unlabelled_notices(tables)
-        )
+        scores = Scores.of(tables, chosen, self.spark)
+        notify(scores.notices, *label_notices(tables.totals, self.header.schema))
+        if self.header.schema.entity is None and (entity := entity_of(tables)) is not None:
+            name = self.header.schema.features[entity].name
+            notify(
+                scores.notices,
+                f"Rows with the same {name!r} share their label, which flatters any column with "
+                "many values. Count again with it as entity_col.",
+            )
+        return scores
 
     def to_spark(self) -> DataFrame:
         """The rows that `write` stores, with equal values summed."""
         own = self.storable()
+        keys = [name for name in ROW.names if name not in SUMMED]
         rows = StoredFeed(own.spark, own.rows, own.frames).to_spark()
-        summed = rows.groupBy(*ROW.names[:-3]).agg(*(F.sum(name).alias(name) for name in SUMMED))
+        summed = (
+            rows.groupBy(*keys).agg(*(F.sum(name).alias(name) for name in SUMMED)).select(ROW.names)
+        )
         return summed.withMetadata("feature", {HEADER_KEY: own.header.to_json()})
 
     def __add__(self, other: "Counts") -> "Counts":
@@ -117,23 +140,25 @@ class Counts:
         return tabulate(passes, plan, replace(summarizer_for(kinds, options), **changes))
 
     def storable(self) -> "Counts":
-        """The counts less large identifiers, with a header that says how much there is."""
+        """The counts with nobody's own value in them, and a header that says how much there is."""
         if self.header.rows is not None:
             return self
-        schema = replace(self.header.schema, segments=())
-        pooled = replace(self, header=replace(self.header, schema=schema))
-        tables = pooled.tabulated(self.header.options, adjusts=False)
-        is_large = np.maximum(tables["levels"], tables["distinct"]) > MANY_VALUES
-        left_out = flags_of(tables)["identifier"] & is_large
-        names = [schema.features[number].name for number in tables["feature"][left_out]]
-        if names:
+        schema, options = self.header.schema, self.header.options
+        unsegmented = replace(self.header, schema=replace(schema, segments=()))
+        tables = replace(self, header=unsegmented).tabulated(options)
+        left_out = identifiers(tables).tolist()
+        if names := [schema.features[number].name for number in left_out]:
             log.warning(
-                f"Left {listing(names)} out of the stored counts: they are identifiers, and "
-                "counts hold the data's own values."
+                f"Left {listing(names)} out of the stored counts, which would hold the values of "
+                "these identifiers. To keep one, name it in categorical or numeric."
             )
-        rows = int(tables["rows"][~left_out].sum() + tables.totals.counts.cells["rows"].sum())
-        kept = self.without(names)
-        return replace(kept, header=replace(kept.header, rows=rows))
+        is_private = tables["hardly_repeats"] & (tables["numeric"] | ~tables["is_exact"])
+        private = tables["feature"][is_private], tables["feature"][is_private & tables["numeric"]]
+        kept = sorted(set(range(len(schema.features))).difference(left_out))
+        plan = plan_for(schema, kept, tables.summarizer.kinds)
+        passes = Passes([StoredFeed(self.spark, self.rows, self.frames)])
+        counts = _counted(self.spark, self.header, passes, plan, partial(_private, *private))
+        return replace(counts, header=replace(self.without(names).header, rows=counts.header.rows))
 
     def without(self, names: Sequence[str]) -> "Counts":
         if not names:
@@ -144,16 +169,31 @@ class Counts:
             kind: [n for n in getattr(header.options, kind) if n not in names] for kind in KINDS
         }
         schema, options = replace(header.schema, features=features), header.options.changed(kinds)
-        is_gone = pc.is_in(pc.utf8_lower(self.rows["feature"]), pa.array(folded))
-        frames = [own.where(~F.lower("feature").isin(folded)) for own in self.frames]
+        others = {own.name.lower() for own in features}
+        views = (view_name(name, own) for name in folded for own in (None, *READINGS.values()))
+        gone = [name for name in views if name not in others]
+        is_gone = pc.is_in(pc.utf8_lower(self.rows["feature"]), pa.array(gone))
+        frames = [own.where(~F.lower("feature").isin(gone)) for own in self.frames]
         header = replace(header, schema=schema, options=options, rows=None)
         return Counts(self.spark, header, self.rows.filter(pc.invert(is_gone)), frames)
 
 
 class _Share(NamedTuple):
     small: PartialCounts
-    filled: list[int]  # the features that have values
-    large: list[int]  # those that stay on the executors
+    large: list[int]  # the features that stay on the executors
+    filled: list[int]  # those that have values
+    rows: Array  # the sum of each feature's stored rows
+
+
+def _private(
+    to_blur: Array, numbers: Array, plan: CountPlan, counts: PartialCounts, fraction: float
+) -> tuple[_Share, PartialCounts]:
+    """With histograms blurred, and without the texts that spell their numbers."""
+    feature, form = counts.levels["feature"], counts.levels["form"]
+    is_blurred = np.isin(feature, to_blur) & (form == BINS)
+    others = counts.where(~is_blurred & ~(np.isin(feature, numbers) & (form == VALUES)))
+    own = blurred(counts.where(is_blurred), plan.schema)._replace(texts=NO_TEXTS)
+    return _by_size(plan, PartialCounts.join([others, own]), fraction)
 
 
 def _by_size(_: CountPlan, counts: PartialCounts, fraction: float) -> tuple[_Share, PartialCounts]:
@@ -163,38 +203,46 @@ def _by_size(_: CountPlan, counts: PartialCounts, fraction: float) -> tuple[_Sha
     order = np.argsort(sizes, kind="stable")
     is_large = np.isin(feature, order[np.cumsum(sizes[order]) > DRIVER_BYTES * fraction])
     small, large = (counts.where(own).with_texts_within(math.inf) for own in (~is_large, is_large))
-    filled = np.unique(feature[counts.known]).tolist()
-    return _Share(small, filled, np.unique(feature[is_large]).tolist()), large
+    staying, filled = (np.unique(feature[own]).tolist() for own in (is_large, counts.known))
+    return _Share(small, staying, filled, np.bincount(feature, counts.per_level("rows"))), large
 
 
 def _count(dataset: Dataset, passes: Passes, plan: CountPlan) -> Counts:
-    plan = replace(plan, text_bytes=math.inf, pools=False, splits_tables=True)
-    _, totals, rounds = passes.count(plan, _by_size, keeps=True)
-    dataset.check_classes(totals)
+    schema = plan.schema
+    unaddable = BY_QUANTILE * isinstance(dataset.options.label_bins, int)
+    unaddable = unaddable or COLLATED * any(own.needs_shuffle for own in dataset.columns.values())
+    options = {"features": (), "exclude": ()} | {
+        kind: [schema.features[n].name for n in sorted(numbers)]
+        for kind, numbers in zip(KINDS, (dataset.kinds.named, dataset.kinds.numeric), strict=True)
+    }
+    header = Header(schema, dataset.options.changed(options), unaddable=unaddable)
+    counts = _counted(dataset.df.sparkSession, header, passes, plan, _by_size)
+    dataset.check_classes(totals_of(counts.rows, schema))
     for notice in dataset.notices:
         log.warning(notice)
-    log.info(passes.notice)
+    log.log(passes.notice_level, passes.notice)
+    return replace(counts, header=replace(counts.header, rows=None))
 
+
+def _counted(
+    spark: SparkSession, header: Header, passes: Passes, plan: CountPlan, reducer: Reducer
+) -> Counts:
+    plan = replace(plan, text_bytes=math.inf, pools=False, splits_tables=True)
+    _, totals, rounds = passes.count(plan, reducer, keeps=True)
     schema, tables, frames = plan.schema, [totals_to_rows(totals, plan.schema)], []
+    rows = sum(tables[0]["rows"].to_pylist())
     for shares, kept, stale in rounds:
         to_rows = partial(_kept_rows, plan, totals.names, stale)
         tables += [counts_to_rows(own.small.without(stale), schema, totals.names) for own in shares]
+        rows += sum(int(own.rows[~np.isin(range(len(own.rows)), [*stale])].sum()) for own in shares)
         if isinstance(kept, list):
             tables.append(pa.Table.from_batches(to_rows(kept), ROW))
         elif any(set(share.large) - stale for share in shares):
             frames.append(kept.mapInArrow(carried(to_rows), spark_schema(ROW)))
-
     filled = {number for own in rounds for share in own.results for number in share.filled}
     empty = frozenset(own.name for n, own in enumerate(schema.features) if n not in filled)
-    unaddable = BY_QUANTILE * isinstance(dataset.options.label_bins, int)
-    unaddable = unaddable or COLLATED * any(own.needs_shuffle for own in dataset.columns.values())
-    options = {"features": (), "exclude": ()} | {
-        kind: [schema.features[n].name for n in schema.names.match(patterns, "", required=False)]
-        for kind in KINDS
-        if (patterns := getattr(dataset.options, kind))
-    }
-    header = Header(schema, dataset.options.changed(options), empty, unaddable)
-    return Counts(dataset.df.sparkSession, header, pa.concat_tables(tables), frames, passes.feed)
+    header = replace(header, empty=empty, rows=rows)
+    return Counts(spark, header, pa.concat_tables(tables), frames, passes.feed)
 
 
 def _kept_rows(

@@ -16,6 +16,7 @@ from igspark.counting.passes import Passes, RowsChanged
 from igspark.counting.plan import CountPlan
 from igspark.counting.schema import (
     COUNT,
+    ENTITY,
     FIRST_SEGMENT,
     LABEL,
     STRING,
@@ -27,9 +28,11 @@ from igspark.counting.schema import (
 )
 from igspark.counting.totals import Totals
 from igspark.errors import IgsparkError, listing
+from igspark.jvm.versions import time_zone
 from igspark.measures.binning import Binning
-from igspark.scoring.kinds import Kinds, binned
+from igspark.scoring.kinds import Kinds, starts_of_bins
 from igspark.scoring.options import Options
+from igspark.scoring.readable import grouped
 from igspark.text import TYPED_AS_TEXT
 
 MAX_FEATURES, MAX_SLOTS = 20_000, 4 * MAX_TABLES
@@ -59,7 +62,7 @@ class Dataset:
         """Under a number of `label_bins`, the label's cuts are still to be found."""
         columns, options = self.columns, self.options
         features = [_attribute(column) for number, column in columns.items() if number >= 0]
-        label = self.label
+        label, has_zone = self.label, any(own.type.family == "timestamp" for own in features)
         return CountSchema(
             _slots(self.df, columns[VECTOR]) if VECTOR in columns else features,
             label,
@@ -69,6 +72,8 @@ class Dataset:
             weight_col=columns[WEIGHT].name if WEIGHT in columns else None,
             count_col=columns[COUNT].name if COUNT in columns else None,
             case_sensitive=is_case_sensitive(self.df),
+            entity=_attribute(columns[ENTITY]) if ENTITY in columns else None,
+            time_zone=time_zone(self.df.sparkSession) if has_zone else "",
         )
 
     @cached_property
@@ -131,11 +136,16 @@ class Dataset:
 
     def _label_quantiles(self, bins: int) -> list[Any]:
         def quantiles(_: CountPlan, counts: PartialCounts, __: float) -> tuple[Any, PartialCounts]:
-            return binned(counts.where(counts.known), Binning("quantile", bins)).levels, NO_COUNTS
+            known = counts.where(counts.known)
+            return grouped(
+                known, starts_of_bins(known, Binning("quantile", bins))
+            ).levels, NO_COUNTS
 
         label, weights = self.columns[LABEL], {WEIGHT, COUNT}.intersection(self.columns)
         feeds = feeds_for(self.df, {0: label} | {role: self.columns[role] for role in weights})
-        schema = replace(self.schema, features=[_attribute(label)], label=None, segments=())
+        schema = replace(
+            self.schema, features=[_attribute(label)], label=None, segments=(), entity=None
+        )
         last = Passes(feeds).count(CountPlan(schema, [0]), quantiles).rounds[-1]
         return [cut for own in last.results for cut in schema.type_of(0).cuts_between(own)]
 
@@ -146,6 +156,7 @@ def plan_for(schema: CountSchema, features: Any, kinds: Kinds) -> CountPlan:
         schema,
         features,
         kinds.named,
+        viewed=kinds.viewed,
         segmenter=ByColumns(segments) if segments else None,
         pools=bool(segments),
         splits_tables=not segments,  # or the driver would get a piece of each from every share
@@ -200,14 +211,14 @@ def _roles(columns: list[SourceColumn], names: Names, options: Options) -> dict[
     wanted = {LABEL: ("Label", options.label)}
     wanted |= {WEIGHT: ("Weight", options.weight_col)} if options.weight_col else {}
     wanted |= {COUNT: ("Count", options.count_col)} if options.count_col else {}
+    wanted |= {ENTITY: ("Entity", options.entity_col)} if options.entity_col else {}
     wanted |= {FIRST_SEGMENT - i: ("Segment", name) for i, name in enumerate(options.segment_by)}
     roles: dict[int, SourceColumn] = {}
     for number, (role, name) in wanted.items():
         column = columns[names.find(name, f"{role} column")]
         if any(column is other for other in roles.values()):
             raise IgsparkError(f"{column.name!r} is given two roles. Give it one.")
-        is_number = _attribute(column).type.family in ("integer", "float", "decimal")
-        if number in (WEIGHT, COUNT) and not is_number:
+        if number in (WEIGHT, COUNT) and not _attribute(column).type.is_number:
             raise IgsparkError(
                 f"{role} column {name!r} is of type {column.data_type.simpleString()}. "
                 "Cast it to a number."

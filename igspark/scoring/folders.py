@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from igspark.errors import IgsparkError
 from igspark.jvm.failures import blaming_files, gist
 from igspark.jvm.plans import estimated_bytes
-from igspark.jvm.versions import collect_batches
+from igspark.jvm.versions import collect_batches, spark_schema
 from igspark.scoring.header import HEADER_KEY, Header
 from igspark.scoring.stored import ROW
 from igspark.storage import literal_path
@@ -40,7 +40,10 @@ def read_folders(
 
 def _read(df: DataFrame, path: str, budget: int) -> tuple[Header, pa.Table, list[DataFrame]]:
     metadata = df.schema["feature"].metadata if "feature" in df.columns else {}
-    header, df = Header.from_json(metadata.get(HEADER_KEY), path), df.select(*ROW.names)
+    header = Header.from_json(metadata.get(HEADER_KEY), path)
+    lacking = (own for own in spark_schema(ROW) if own.name not in df.columns)  # in version 1
+    df = df.select("*", *(F.lit(None).cast(own.dataType).alias(own.name) for own in lacking))
+    df = df.select(*ROW.names)
     if (estimated_bytes(df) or budget) < budget:
         rows = sums = _collected(df).cast(ROW)
         frames = []

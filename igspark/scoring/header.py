@@ -6,14 +6,14 @@ from typing import Any
 
 from igspark.counting.schema import Attribute, CountSchema
 from igspark.counting.values import ValueType
-from igspark.errors import IgsparkError
+from igspark.errors import IgsparkError, listing
 from igspark.scoring.options import KINDS, Options
 
-VERSION = 1
+VERSION = 2
 HEADER_KEY = "igspark.counts"  # in the metadata of the `feature` column
 STORED_OPTIONS = (
     *("label", "rank_by", "categorical", "numeric", "binning", "bins", "missing"),
-    *("weight_col", "count_col", "segment_by", "label_bins", "label_case"),
+    *("weight_col", "count_col", "segment_by", "label_bins", "label_case", "entity_col"),
 )
 
 
@@ -35,6 +35,8 @@ class Header:
             "weight_col": schema.weight_col,
             "count_col": schema.count_col,
             "case_sensitive": schema.case_sensitive,
+            "entity": schema.entity and attribute_to_plain(schema.entity),
+            "time_zone": schema.time_zone,
             "empty": sorted(self.empty),
             "unaddable": self.unaddable,
         }
@@ -58,8 +60,13 @@ class Header:
             weight_col=own["weight_col"],
             count_col=own["count_col"],
             case_sensitive=own["case_sensitive"],
+            entity=own.get("entity") and attribute_from_plain(own["entity"]),
+            time_zone=own.get("time_zone", ""),
         )
-        options = Options(**{name: stored["options"][name] for name in STORED_OPTIONS})
+        given = stored["options"]
+        if stored["version"] == 1 and given["rank_by"] == "adjusted_gain":
+            del given["rank_by"]  # that was the default, not a choice
+        options = Options(**{name: given[name] for name in STORED_OPTIONS if name in given})
         return Header(
             schema, options, frozenset(own["empty"]), own["unaddable"], stored.get("rows")
         )
@@ -74,6 +81,12 @@ class Header:
                     f"These counts were made with different {what}: {mine!r} and {theirs!r}. "
                     "Count both the same way."
                 )
+        zones = {self.schema.time_zone, other.schema.time_zone} - {""}
+        if len(zones) > 1:
+            raise IgsparkError(
+                f"These counts are in different time zones: {listing(sorted(zones))}. "
+                "Count both under one spark.sql.session.timeZone."
+            )
         features = {self._fold(feature.name): feature for feature in self.schema.features}
         if len(features) < len(self.schema.features):
             raise IgsparkError("These counts have columns that differ only in case. Rename one.")
@@ -88,7 +101,13 @@ class Header:
         kinds = {k: getattr(self.options, k) + getattr(other.options, k) for k in KINDS}
         kinds["numeric"] = tuple(n for n in kinds["numeric"] if n not in kinds["categorical"])
         return Header(
-            replace(self.schema, features=list(features.values()), label=label, segments=segments),
+            replace(
+                self.schema,
+                features=list(features.values()),
+                label=label,
+                segments=segments,
+                time_zone="".join(zones),
+            ),
             self.options.changed({kind: list(dict.fromkeys(own)) for kind, own in kinds.items()}),
             frozenset(own.name for key, own in features.items() if key not in filled),
         )
@@ -113,6 +132,7 @@ class Header:
             "label_bins": schema.label_cuts and [str(cut) for cut in schema.label_cuts],
             "label_case": "fold" if self.options.label_case == "fold" else "keep",
             "weight_col": schema.weight_col,
+            "entity_col": schema.entity and schema.entity.name,
             "segment_by": [segment.name for segment in schema.segments],
         }
 

@@ -18,7 +18,7 @@ class Options(Declared):
         (), "columns or glob patterns to score; all if not given", names=True
     )
     exclude: tuple[str, ...] = option((), "columns or glob patterns to leave out", names=True)
-    rank_by: str = option("adjusted_gain", "the measure that orders the features", choices=RANKING)
+    rank_by: str = option("heldout_gain", "the measure that orders the features", choices=RANKING)
     categorical: tuple[str, ...] = option((), "columns to read as categories", names=True)
     numeric: tuple[str, ...] = option((), "columns to read as numbers, and bin", names=True)
     binning: str = option(
@@ -34,6 +34,9 @@ class Options(Declared):
     count_col: str | None = option(None, "a column that says how often each row is repeated")
     segment_by: tuple[str, ...] = option(
         (), "columns whose values each get their own ranking", names=True
+    )
+    entity_col: str | None = option(
+        None, "a column that says which rows are about the same customer or thing"
     )
     label_bins: int | tuple[Any, ...] | None = option(
         None,

@@ -9,10 +9,14 @@ import pyarrow as pa
 
 from igspark.counting.schema import Attribute, CountSchema
 from igspark.counting.values import ValueType
+from igspark.errors import IgsparkError
 from igspark.measures.arrays import Array, members, ranks_within, run_starts
-from igspark.measures.catalogue import CATALOGUE
+from igspark.measures.catalogue import CATALOGUE, CHANCE_AWARE
 from igspark.measures.gain import ROUNDING
 from igspark.scoring.flags import flags_of
+from igspark.scoring.kinds import FEW_VALUES
+from igspark.scoring.readable import FALLS, RISES, TRENDS
+from igspark.scoring.readings import READING_NAMES
 from igspark.scoring.tables import FeatureTables
 from igspark.text import plain
 
@@ -21,6 +25,8 @@ RESULT_TYPES = {
     "feature": pa.string(),
     "kind": pa.string(),
     **{name: pa.type_for_alias(measure.type) for name, measure in CATALOGUE.items()},
+    "reading": pa.string(),
+    "trend": pa.string(),
     "cuts": pa.list_(pa.string()),
     "flags": pa.list_(pa.string()),
 }
@@ -41,13 +47,17 @@ def segment_columns(segments: Sequence[Attribute]) -> dict[str, ValueType]:
     return {f"segment_{name}" if name.lower() in taken else name: kind for name, kind in segments}
 
 
-def rank(tables: FeatureTables, rank_by: str) -> pd.DataFrame:
+def rank(tables: FeatureTables, rank_by: str, positive: Any) -> pd.DataFrame:
     """The ranking, indexed by table number."""
     schema, raised = tables.plan.schema, flags_of(tables)
     keys, segment = np.unique(tables["segment"], return_inverse=True)
     names = [tables.totals.names[key] for key in keys.tolist()]
     in_order = sorted(range(len(names)), key=lambda s: [(v is None, v) for v in names[s]])
-    last = raised["identifier"] & (rank_by == "adjusted_gain")
+    last = raised["identifier"] & (rank_by in CHANCE_AWARE)
+    if rank_by == "information_value" and len(tables.classes) > 2:
+        raise IgsparkError(
+            "information_value needs a label of two classes. Rank by another measure."
+        )
     order = best_first(tables[rank_by], np.argsort(in_order)[segment] * 2 + last)
 
     columns: dict[str, Any] = {}
@@ -63,6 +73,9 @@ def rank(tables: FeatureTables, rank_by: str) -> pd.DataFrame:
     ]
     columns["kind"] = np.array(["categorical", "numeric"], object)[tables["numeric"][order] * 1]
     columns |= {name: tables[name][order] for name in CATALOGUE}
+    columns["reading"] = np.array(READING_NAMES, object)[tables["reading"][order]]
+    has_no_trend = raised["chance"] | raised["constant"] | raised["identifier"]
+    columns["trend"] = np.array(TRENDS, object)[(_trends(tables, positive) * ~has_no_trend)[order]]
     cuts, flags = np.empty((2, len(order)), object)
     cuts.fill([])  # rows share their lists, which would otherwise outweigh all their numbers
     for table in tables.in_quick_order(np.flatnonzero(tables["numeric"] & (tables["levels"] > 1))):
@@ -73,6 +86,16 @@ def rank(tables: FeatureTables, rank_by: str) -> pd.DataFrame:
     return pd.DataFrame(columns, index=order, copy=False)
 
 
+def _trends(tables: FeatureTables, positive: Any) -> Array:
+    """Reducers follow the last class in order, which need not be the positive one."""
+    trend = tables["trend"] * (tables["numeric"] | (tables["levels"] <= FEW_VALUES))
+    if tables.plan.schema.label_cuts is not None:
+        return trend
+    if len(tables.classes) == 2 and positive == tables.classes[0]:
+        return np.where(np.isin(trend, (RISES, FALLS)), RISES + FALLS - trend, trend)
+    return trend * (len(tables.classes) == 2)
+
+
 def with_empty_slots(ranking: pd.DataFrame, schema: CountSchema) -> pd.DataFrame:
     """The ranking, and after it the slots of a wide vector in which no row has an entry."""
     if schema.segments or len(ranking) >= schema.vector_size:
@@ -81,6 +104,7 @@ def with_empty_slots(ranking: pd.DataFrame, schema: CountSchema) -> pd.DataFrame
     rows, entropy = ranking.iloc[0][["rows", "label_entropy"]]
     empty = dict.fromkeys(CATALOGUE, 0) | {"feature": names, "kind": "categorical", "rows": rows}
     empty |= {"label_entropy": entropy, "conditional_entropy": entropy, "levels": 1}
+    empty |= {"reading": "values", "trend": None} if "reading" in ranking else {}
     empty |= {"cuts": [[] for _ in names], "flags": [["constant"] for _ in names]}
     empty["rank"] = len(ranking) + 1 + np.arange(len(names))
     return pd.concat([ranking, pd.DataFrame(empty)], ignore_index=True)
@@ -102,5 +126,7 @@ def to_arrow(ranking: pd.DataFrame, segments: Sequence[Attribute]) -> pa.Table:
         for name, kind in segment_columns(segments).items()
     }
     cuts = [[str(plain(cut)) for cut in own] for own in ranking["cuts"]]
+    types |= {name: kind for name, kind in RESULT_TYPES.items() if name in ranking}
     columns = {name: cuts if name == "cuts" else ranking[name].tolist() for name in ranking}
-    return pa.table(columns, pa.schema(types | RESULT_TYPES))
+    columns |= {name: pa.array(ranking[name], types[name]) for name in CATALOGUE if name in ranking}
+    return pa.table(columns, pa.schema(types))

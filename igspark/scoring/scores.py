@@ -1,15 +1,13 @@
 """`score`, and the `Scores` that it returns."""
 
-import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
-from igspark.counting.checks import check_two_classes
+from igspark.counting.checks import check_two_classes, label_notices
 from igspark.counting.passes import Passes
 from igspark.counting.plan import CountPlan
 from igspark.counting.schema import CountSchema
@@ -18,12 +16,14 @@ from igspark.jvm.versions import from_arrow
 from igspark.measures.binning import Binning
 from igspark.report.content import Ranking, Working
 from igspark.scoring.dataset import Dataset
+from igspark.scoring.flags import entity_of
 from igspark.scoring.kinds import Kinds
 from igspark.scoring.options import Options
 from igspark.scoring.ranking import rank, segment_columns, to_arrow, with_empty_slots
 from igspark.scoring.summary import Summarizer
 from igspark.scoring.tables import FeatureTables, tabulate
-from igspark.text import bin_names
+from igspark.scoring.working import working_of
+from igspark.text import shown
 
 NO_SEGMENT: Any = object()  # None is a segment like any other
 
@@ -35,23 +35,27 @@ def score(df: DataFrame, label: str, **options: Any) -> "Scores":
 
 
 def score_dataset(dataset: Dataset, passes: Passes, plan: CountPlan) -> "Scores":
-    tables = tabulate(passes, plan, summarizer_for(dataset.kinds, dataset.options))
+    summarizer, notices = summarizer_for(dataset.kinds, dataset.options), [*dataset.notices]
+    tables = tabulate(passes, plan, summarizer)
     check_two_classes(tables.totals, plan.schema)
     dataset.check_classes(tables.totals)
-    scores = Scores.of(tables, dataset.options.rank_by, dataset.df.sparkSession, passes.feed)
-    notify(scores.notices, *dataset.notices)
-    notify(scores.notices, passes.notice, level=logging.INFO)
-    notify(scores.notices, *unlabelled_notices(tables))
+    if plan.schema.entity is None and (number := entity_of(tables)) is not None:
+        entity = plan.schema.features[number]
+        schema = replace(plan.schema, entity=entity, entity_input=number)
+        tables = tabulate(passes, replace(tables.plan, schema=schema), summarizer)
+        notices.append(
+            f"Rows with the same {entity.name!r} share their label, so held-out gain is for new "
+            "values of it. Name it as entity_col to save a pass, or as categorical to score it."
+        )
+    scores = Scores.of(tables, dataset.options, dataset.df.sparkSession, passes.feed)
+    notify(scores.notices, *notices)
+    notify(scores.notices, passes.notice, level=passes.notice_level)
+    notify(scores.notices, *label_notices(tables.totals, plan.schema))
     return scores
 
 
 def summarizer_for(kinds: Kinds, options: Options) -> Summarizer:
     return Summarizer(kinds, Binning(options.binning, options.bins), options.missing == "merge")
-
-
-def unlabelled_notices(tables: FeatureTables) -> list[str]:
-    rows, label = tables.totals.unlabelled_rows, tables.plan.schema.label_name
-    return [f"Left out {rows:,} rows that have no {label!r}."] if rows else []
 
 
 @dataclass(eq=False, repr=False)
@@ -64,14 +68,20 @@ class Scores:
     rows: pd.DataFrame  # indexed by table number
     schema: CountSchema
     rank_by: str
+    positive: Any = None  # the class that rates are about
     kept_tables: FeatureTables | None = None
     spark: SparkSession | None = None
     feed: str = ""  # `parquet` or `dataframe`; empty for scores of stored counts
     notices: list[str] = field(default_factory=list)  # which feed ran, and what was left out
 
     @staticmethod
-    def of(tables: FeatureTables, rank_by: str, spark: SparkSession, feed: str = "") -> "Scores":
-        return Scores(rank(tables, rank_by), tables.plan.schema, rank_by, tables, spark, feed)
+    def of(
+        tables: FeatureTables, options: Options, spark: SparkSession, feed: str = ""
+    ) -> "Scores":
+        rows = tables.totals.rows_by_class("weight")
+        positive = min(reversed(tables.classes), key=rows.__getitem__, default=None)
+        ranking = rank(tables, options.rank_by, positive)
+        return Scores(ranking, tables.plan.schema, options.rank_by, positive, tables, spark, feed)
 
     def to_pandas(self) -> pd.DataFrame:
         """One row for each feature (and segment), best first."""
@@ -131,32 +141,15 @@ class Scores:
         """What a report shows."""
         working = None if self.kept_tables is None else self._working
         columns = list(segment_columns(self.schema.segments))
-        label = self.schema.label_name
-        return Ranking(self.rows, label, self.rank_by, columns, self.notices, working)
+        label, has_trends = (
+            self.schema.label_name,
+            "trend" in self.rows and self.rows["trend"].any(),
+        )
+        positive = shown(self.positive) if has_trends and self.schema.label_cuts is None else ""
+        return Ranking(self.rows, label, self.rank_by, columns, self.notices, working, positive)
 
     def _working(self, table: int) -> Working:
-        tables, schema, row = self.tables, self.schema, self.rows.loc[table].to_dict()
-        values, counts, rest, missing = tables.contingency(table)
-        names = bin_names(values)[: len(counts)] if row["kind"] == "numeric" else values
-        extra = {"(other)": rest} if row["levels"] > len(names) else {}
-        extra |= {"(missing)": missing} if row["missing"] else {}
-        frame = pd.DataFrame(
-            np.vstack([counts, *extra.values()]),
-            pd.Index([*names, *extra], dtype=object, name=row["feature"]),
-            pd.Index(schema.class_names(tables.classes), object, name=schema.label_name),
-        )
-        segment = zip(schema.segments, tables.totals.names[tables["segment"][table]], strict=True)
-        own_flags = self.rows["flags"][self.rows["feature"] == row["feature"]]
-        return Working(
-            row,
-            frame if schema.weight_col else frame.round().astype("int64"),
-            listed=len(names),
-            chance=float(tables["chance"][table]),
-            segment={column.name: value for column, value in segment},
-            spreads_missing=tables.summarizer.spreads_missing,
-            is_weighted=schema.weight_col is not None,
-            hides_values=any("identifier" in own for own in own_flags),
-        )
+        return working_of(self.tables, self.rows.loc[table].to_dict(), table)
 
     def _in_segment(self, segment: Any) -> pd.DataFrame:
         names = [column.name for column in self.schema.segments]

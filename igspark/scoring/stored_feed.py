@@ -29,8 +29,8 @@ class StoredFeed:
 
     def deliver(self, plan: CountPlan, features: list[int], may_use_driver: bool) -> Delivery:
         # Only totals hold squared weights, so each cell takes its segment's ratio of them.
-        totals = totals_of(self.rows.filter(self.rows["feature"].is_null()), plan.schema)
-        whole = totals.counts._replace(cells=totals.labelled)
+        totals = totals_of(self.rows, plan.schema)
+        whole = totals.labelled
         keys, squares = whole.segments[whole.levels["segment"]], whole.per_level("squares")
         ratios = dict(zip(keys.tolist(), ratio(squares, whole.per_level("weight")), strict=True))
         is_small = not self.frames and len(self.rows) <= DRIVER_CELLS
@@ -49,7 +49,7 @@ def _read(
     plan: CountPlan, ratios: Mapping[int, Array], sent: Iterable[pa.RecordBatch]
 ) -> Iterator[Delivered]:
     for rows in _gathered(sent):
-        yield totals_of(rows.filter(rows["feature"].is_null()), plan.schema)
+        yield totals_of(rows, plan.schema)
         for part in counts_of(rows, plan):
             if isinstance(part, PartialCounts):
                 own = np.array([ratios[key] for key in part.segments.tolist()])

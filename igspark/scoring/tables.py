@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 
 from igspark.counting.blocks import packed, unpacked
-from igspark.counting.partial import POOLED, PartialCounts
+from igspark.counting.partial import BINS, VALUE, VALUES, PartialCounts
 from igspark.counting.passes import Counted, Passes
 from igspark.counting.plan import CountPlan
 from igspark.counting.totals import Totals
 from igspark.counting.values import ValueType
-from igspark.measures.arrays import Array, join_records
+from igspark.measures.arrays import Array, join_records, ratio
+from igspark.measures.heldout import FOLDS
 from igspark.measures.sums import missing_rates
-from igspark.scoring.listing import Contingency, Listing
-from igspark.scoring.summary import TABLE, ShardSummary, Summarizer, TableSums
+from igspark.scoring.forms import in_one_form
+from igspark.scoring.listing import Contingency, Listing, contingency_of
+from igspark.scoring.summary import KEYED_READING, ShardSummary, Summarizer
+from igspark.scoring.table_sums import TableSums
 
 
 @dataclass
@@ -25,11 +28,20 @@ class FeatureTables:
     summarizer: Summarizer
     totals: Totals
     measured: Array  # a TABLE for each
+    overall: Array  # a TABLE for each feature, over all the segments
     listings: list[bytes]
+    readings: Array  # KEYED_READINGs, if the summarizer kept them
+    days: int = 0  # if held-out gain is the mean of so many days'
 
     def __post_init__(self) -> None:
-        self.classes = self.totals.classes
+        self.classes, self.design_effect = self.totals.classes, self.totals.design_effect
         self._listing: tuple[int, Listing] | None = None
+        for own in (self.measured, self.overall):
+            scale, bits = own["scale"], np.maximum(self.evidence(own), 0) * self.design_effect
+            own["heldout_gain"] = ratio(bits * (bits > 1e-9), own["rows"]) * scale
+            own["heldout_error"] = own["error"] * np.sqrt(self.design_effect) * scale
+            if len(self.classes) != 2:
+                own["information_value"] = np.nan
 
     def __getitem__(self, field: str) -> Array:
         return self.measured[field]
@@ -37,26 +49,43 @@ class FeatureTables:
     def __len__(self) -> int:
         return len(self.measured)
 
+    def evidence(self, tables: Array) -> Array:
+        """The bits that each table saves on all its rows, counting an entity's rows as one."""
+        return (
+            tables["saving"] / self.design_effect - np.log2(np.maximum(tables["readings"], 1.0)) / 2
+        )
+
     def type_of(self, table: int) -> ValueType:
-        return self.plan.schema.type_of(int(self["feature"][table]))
+        """Of the values or cuts in its contingency table."""
+        return self.plan.schema.type_of(int(self["feature"][table]), self._form(table))
 
     def cuts(self, table: int) -> list[Any]:
-        return self._listing_of(table).cuts(self.measured[table], self.type_of(table))
+        bins = self._listing_of(table).levels(*self._key(table), BINS)
+        return self.type_of(table).cuts_between(bins[bins["role"] == VALUE])
 
     def contingency(self, table: int, amount: str = "weight") -> Contingency:
-        return self._listing_of(table).contingency(
-            self.measured[table], self.type_of(table), amount
-        )
+        """The table that Weka's measures are taken from."""
+        most = None if self["numeric"][table] else self.summarizer.listed_values
+        counts = self.counts(table, self._form(table))
+        return contingency_of(counts, self.type_of(table), self.classes, amount, most)
+
+    def counts(self, table: int, form: int) -> PartialCounts:
+        return self._listing_of(table).table(*self._key(table), form)
 
     def in_quick_order(self, tables: Array) -> list[int]:
         """In an order in which each listing is unpacked only once."""
         return list(tables[np.argsort(self["listing"][tables], kind="stable")].tolist())
 
+    def _key(self, table: int) -> tuple[int, int]:
+        return int(self["feature"][table]), int(self["segment"][table])
+
+    def _form(self, table: int) -> int:
+        return BINS if self["numeric"][table] else VALUES
+
     def _listing_of(self, table: int) -> Listing:
         place = int(self["listing"][table])
         if self._listing is None or self._listing[0] != place:
-            counts = unpacked(self.listings[place])
-            self._listing = place, Listing(counts, self.classes, self.summarizer.listed_values)
+            self._listing = place, Listing(unpacked(self.listings[place]))
         return self._listing[1]
 
 
@@ -71,28 +100,24 @@ def tabulate(passes: Passes, plan: CountPlan, summarizer: Summarizer) -> Feature
         summaries = [*(summary.without(again) for summary in summaries), *fresh]
 
     parts, listings = [own.measured for own in summaries], [own.listing for own in summaries]
+    readings = [np.zeros(0, KEYED_READING), *(own.readings for own in summaries)]
     if any(len(summary.split.feature) for summary in summaries):
-        parts.append(summarizer.measured(TableSums.add([own.split for own in summaries])))
-        listings.append(packed(PartialCounts.join([own.split_listing for own in summaries])))
+        sums = TableSums.add([own.split for own in summaries], FOLDS if plan.schema.entity else 1)
+        listing = PartialCounts.join([own.split_listing for own in summaries]).merged()
+        measured, more = summarizer.of_values(plan, sums, listing)
+        parts, listings, readings = (
+            [*parts, measured],
+            [*listings, packed(listing)],
+            [*readings, more],
+        )
     plan, totals = counted.plan, counted.totals
     del counted, summaries  # a million tables must not be held twice
-    return FeatureTables(plan, summarizer, totals, _in_one_form(parts), listings)
-
-
-def _in_one_form(parts: list[Array]) -> Array:
-    """A segment's table may have come as values and as bins. The pooled one has only one form."""
-    parts.append(np.zeros(0, TABLE))
-    pooled = join_records([own[own["segment"] == POOLED] for own in parts])
-    numeric, keys = (pooled["feature"][pooled[fact]] for fact in ("numeric", "is_key"))
     for place, own in enumerate(parts):
         own["listing"] = place
-        if len(pooled):
-            own["is_key"] = np.isin(own["feature"], keys)
-            fits = own["numeric"] == np.isin(own["feature"], numeric)
-            parts[place] = own[fits & (own["segment"] != POOLED)]
-    measured = join_records(parts)
-    parts.clear()
-    return measured.take(np.lexsort((measured["segment"], measured["feature"])))
+    measured, overall = in_one_form(parts, plan, summarizer.kinds)
+    return FeatureTables(
+        plan, summarizer, totals, measured, overall, listings, join_records(readings)
+    )
 
 
 def _current(counted: Counted) -> list[ShardSummary]:
@@ -106,7 +131,9 @@ def _current(counted: Counted) -> list[ShardSummary]:
 def _rates_of_split_tables(summaries: list[ShardSummary]) -> dict[tuple[int, int], Any]:
     if not summaries:
         return {}
-    feature, segment, sums, classes = TableSums.add([summary.split for summary in summaries])
+    feature, segment, sums, classes, _ = TableSums.add(
+        [own.split._replace(guesses=own.split.guesses[:0]) for own in summaries]
+    )
     rates = missing_rates(sums.margins, len(feature), len(classes))
     return {
         (int(feature[table]), int(segment[table])): dict(zip(classes, rates[table], strict=True))

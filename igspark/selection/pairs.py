@@ -16,7 +16,7 @@ from igspark.measures.chance import expected_gain
 from igspark.measures.gain import measure, surviving_share
 from igspark.measures.impurity import xlog2x
 from igspark.measures.sums import Sums, summarize
-from igspark.scoring.summary import TableSums
+from igspark.scoring.table_sums import TableSums
 
 
 class Pairs(NamedTuple):
@@ -72,6 +72,7 @@ def _shared_gain(joint: Sums, single: Sums, pick: int, adjusts: bool) -> Array:
 
 def _sums(_: CountPlan, counts: PartialCounts, __: float) -> tuple[TableSums, PartialCounts]:
     """Two tables for each feature: its levels in all the segments side by side, and pooled."""
+    counts = counts.unfolded()
     counts.levels["segment"] = counts.segments[counts.levels["segment"]] == POOLED
     tables, heads = counts._replace(segments=(keys := np.array([NO_SEGMENT, POOLED]))).tables()
     sums = summarize(tables._replace(missing=np.zeros_like(tables.missing)))

@@ -15,6 +15,7 @@ from igspark.counting.passes import Passes
 from igspark.counting.plan import CountPlan
 from igspark.errors import IgsparkError, notify
 from igspark.measures.arrays import Array
+from igspark.measures.catalogue import CHANCE_AWARE
 from igspark.measures.gain import ROUNDING
 from igspark.scoring.dataset import Dataset
 from igspark.scoring.options import Options
@@ -80,10 +81,10 @@ def select_dataset(dataset: Dataset, wanted: SelectOptions) -> Selection:
 
     scores, picks = dataset.counted(work)
     chosen = scores.rows.loc[
-        list(picks), ["feature", "kind", "info_gain", "adjusted_gain", "flags"]
+        list(picks), ["feature", "kind", "heldout_gain", "info_gain", "adjusted_gain", "flags"]
     ]
     chosen.insert(0, "pick_order", range(1, len(picks) + 1))
-    chosen.insert(5, "criterion", list(picks.values()))
+    chosen.insert(6, "criterion", list(picks.values()))
     if len(picks) < wanted.k:
         notify(scores.notices, _shortfall(scores, len(picks), wanted))
     for name, flags in zip(chosen["feature"], chosen["flags"], strict=True):
@@ -122,11 +123,15 @@ def best_of(
 def _greedy_picks(
     scores: Scores, kept: list[int], wanted: SelectOptions, passes: Passes
 ) -> dict[int, float]:
-    tables, rank_by, feature = scores.tables, scores.rank_by, scores.tables["feature"]
+    tables, rank_by, feature = (
+        scores.tables,
+        scores.rank_by.replace("heldout", "adjusted"),
+        scores.tables["feature"],
+    )
     candidates = np.union1d(_eligible(scores.rows, wanted, rank_by), kept).astype(np.int64)
     numeric = tables.in_quick_order(candidates[tables["numeric"][candidates]])
     cuts = {int(feature[t]): tables.type_of(t).keys_at_most(tables.cuts(t)) for t in numeric}
-    plan, relevance = replace(tables.plan, cuts=cuts, zones={}), tables[rank_by]
+    plan, relevance = replace(tables.plan, cuts=cuts, zones={}, viewed=frozenset()), tables[rank_by]
     picks: dict[int, float] = {}
     criterion, summed = relevance.copy(), np.zeros(len(relevance))
     while len(candidates):
@@ -163,14 +168,15 @@ def _first_best(candidates: Array, criterion: Array) -> int:
 
 def _passed_over(ranking: pd.DataFrame, wanted: SelectOptions, rank_by: str) -> dict[str, Array]:
     """The features that are not candidates, by reason."""
-    score, by_default = ranking[rank_by].to_numpy(), rank_by == "adjusted_gain"
-    identifier, constant = (
-        np.array([flag in own for own in ranking["flags"]]) for flag in ("identifier", "constant")
+    score, by_default = ranking[rank_by].to_numpy(), rank_by in CHANCE_AWARE
+    identifier, constant, chance = (
+        np.array([flag in own for own in ranking["flags"]])
+        for flag in ("identifier", "constant", "chance")
     )
     return {
         "are identifiers": identifier & by_default,
         "are constant": constant & by_default,
-        "score 0": (score == 0) & ~identifier & ~constant & (by_default and wanted.method == "top"),
+        "could be chance": chance & ~identifier & (by_default and wanted.method == "top"),
         "score under the minimum": score < (wanted.min_score or 0),
     }
 

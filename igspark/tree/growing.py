@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from igspark.counting.checks import MAX_CELLS, MAX_TABLES, check_two_classes
+from igspark.counting.checks import MAX_CELLS, MAX_TABLES, check_two_classes, label_notices
 from igspark.counting.partial import NO_SEGMENT
 from igspark.counting.passes import Passes, RowsChanged
 from igspark.counting.plan import CountPlan
@@ -20,7 +20,6 @@ from igspark.scoring.dataset import Dataset
 from igspark.scoring.flags import flags_of
 from igspark.scoring.kinds import Kinds
 from igspark.scoring.listing import Contingency
-from igspark.scoring.scores import unlabelled_notices
 from igspark.scoring.summary import Summarizer
 from igspark.scoring.tables import FeatureTables, tabulate
 from igspark.tree.nodes import Node, Tree
@@ -50,20 +49,27 @@ def grow(dataset: Dataset, options: TreeOptions) -> Tree:
 def _grow(dataset: Dataset, options: TreeOptions, passes: Passes, plan: CountPlan) -> Tree:
     by_gini = options.criterion == "gini"
     binning = Binning("threshold", least_side=options.min_instances_per_node, by_gini=by_gini)
-    summarizer = Summarizer(dataset.kinds, binning, False, Binning(), False, MAX_NODES, 1 << 22)
+    # As in Weka, a double is a number even if it is whole, and text is never one.
+    kinds, types = dataset.kinds, [feature.type for feature in plan.schema.features]
+    fractional = [n for n, own in enumerate(types) if own.family == "float" or own.scale]
+    kinds = kinds._replace(numeric=list({*kinds.numeric, *fractional} - kinds.named))
+    plan = replace(plan, viewed=frozenset())
+    summarizer = Summarizer(kinds, binning, listed_values=MAX_NODES, listed_cells=1 << 22)
     root = tabulate(passes, plan, summarizer)
     check_two_classes(root.totals, plan.schema)
     dataset.check_classes(root.totals)
     classes, by_class = root.totals.classes, root.totals.rows_by_segment()[NO_SEGMENT]
     tree = Tree(list(plan.schema.features), dataset.label, classes, [])
     tree.nodes.append(Node([float(by_class[name]) for name in classes]))
-    log.info(passes.notice)
-    notices, flags = dataset.notices + unlabelled_notices(root), flags_of(root)
+    log.log(passes.notice_level, passes.notice)
+    notices, flags = [*dataset.notices, *label_notices(root.totals, plan.schema)], flags_of(root)
     # An identifier would always win, or be the only feature of at least average gain.
     if dropped := [tree.features[n].name for n in root["feature"][flags["identifier"]]]:
         notices.append(f"Left the identifiers {listing(dropped)} out of the tree.")
     features = root["feature"][~flags["identifier"] & ~flags["constant"]].tolist()
-    summarizer = replace(summarizer, kinds=Kinds.settled(root["feature"], root["numeric"]))
+    summarizer = replace(
+        summarizer, kinds=Kinds.settled(root["feature"], root["numeric"]), is_full=False
+    )
 
     def splits_of(nodes: list[int]) -> list[Split]:
         zones = {
@@ -133,7 +139,7 @@ def _best_splits(tables: FeatureTables, options: TreeOptions, features: list[int
 
 def _split(tree: Tree, split: Split) -> bool:
     """Give the node its question and children, if there is room for them."""
-    (values, counts, rest, missing), node = split.table, tree.nodes[split.node]
+    (values, counts, rest, missing, _), node = split.table, tree.nodes[split.node]
     if not split.is_numeric:
         order = sorted(range(len(values)), key=values.__getitem__)
         values, counts = [values[i] for i in order], counts[order]

@@ -37,13 +37,13 @@ def shifts(before: Counts, newest: Counts, window: Scores) -> Iterator[tuple[Key
         both.header.options.changed({"missing": "value"}),
         kinds=Kinds.settled(np.arange(len(names)), numeric),
         binning=DECILES,
-        adjusts=False,
+        is_full=False,
         listed_values=COMMONEST,
         listed_cells=1 << 24,
     )
     for table in tables.in_quick_order(np.arange(len(tables))):
         feature, segment = tables["feature"][table], tables["segment"][table]
-        counts = np.vstack(tables.contingency(table, "rows")[1:])
+        counts = np.vstack(tables.contingency(table, "rows")[1:4])
         if np.count_nonzero(counts.sum(axis=0)) == 2:
             yield (names[feature], *tables.totals.names[segment]), _shift(counts)
 

@@ -26,7 +26,7 @@ MARKER, POINTER = "_igspark_history", "_current"
 SPARK_SCHEMA_KEY = b"org.apache.spark.sql.parquet.row.metadata"
 COUNTED_WITH = (  # the options that change what is counted
     *("label", "features", "exclude", "categorical", "weight_col", "count_col", "segment_by"),
-    *("label_bins", "label_case"),
+    *("label_bins", "label_case", "entity_col"),
 )
 SMALL_ROWS = 50_000  # a day this small is one file, which the driver reads at once
 GRACE_SECONDS = 86_400  # other counts may still be in use by a run that began before this one
@@ -68,6 +68,7 @@ class History:
         fields = json.loads(file.metadata.metadata[SPARK_SCHEMA_KEY])["fields"]
         header = fields[ROW.names.index("feature")]["metadata"][HEADER_KEY]
         rows = file.read(use_threads=False).replace_schema_metadata()
+        rows = pa.concat_tables([ROW.empty_table(), rows], promote_options="default")
         return Counts(self.spark, Header.from_json(header, str(counts)), rows)
 
     def write(self, day: date, counts: Counts) -> None:

@@ -31,7 +31,7 @@ class Window:
 
     def score(self, part: Counts) -> pd.DataFrame:
         tables = part.tabulated(part.header.options.changed(_scoring(part, self.options)))
-        return Scores.of(tables, self.options.rank_by, part.spark).rows
+        return Scores.of(tables, self.options, part.spark).rows
 
 
 def no_rows(day: date) -> IgsparkError:
