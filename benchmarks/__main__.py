@@ -1,10 +1,11 @@
 """Run every benchmark, or those named. With --alone, time igspark and skip the peers."""
 
+import logging
 import sys
 import warnings
 from functools import partial
 
-from benchmarks import commands, memory, quality, scaling, scoring, stages
+from benchmarks import commands, memory, models, quality, scaling, scoring, stages
 
 PARQUET = (
     *("mixed", "ints", "wide", "40M rows", "5,000 columns", "5,000 files", "one row group", "zstd"),
@@ -16,6 +17,7 @@ OTHERS = (
     *(stages.selector, stages.hashed_terms, stages.mrmr, stages.tree, stages.tree_accuracy),
     *(commands.daily_job, commands.cold, scaling.scaling),
     *(quality.planted_signals, quality.public_tables, quality.noise),
+    *(models.woe_vector, models.default_vector, models.families, models.bins, models.pairs),
     *(memory.memory, memory.cost_follows_the_counts),
 )
 BENCHMARKS = {
@@ -28,6 +30,7 @@ names = [name for name in sys.argv[1:] if name != "--alone"] or list(BENCHMARKS)
 if unknown := set(names) - set(BENCHMARKS):
     sys.exit(f"No benchmark {unknown}. Choose from {list(BENCHMARKS)}.")
 warnings.simplefilter("ignore")
+logging.disable(logging.WARNING)
 print("| case | igspark | peers (their time ÷ ours) |\n|---|---|---|")
 for name in names:
     BENCHMARKS[name]()

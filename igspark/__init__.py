@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from igspark.ml.selector import InfoGainSelector, InfoGainSelectorModel
     from igspark.ml.tree import InfoGainTree, InfoGainTreeModel
     from igspark.scoring.counts import Counts, count
+    from igspark.scoring.pairs import Pairs, pairs
     from igspark.scoring.scores import Scores, score
     from igspark.selection.picks import Selection, select
 
@@ -21,10 +22,12 @@ __all__ = [
     "InfoGainSelectorModel",
     "InfoGainTree",
     "InfoGainTreeModel",
+    "Pairs",
     "Scores",
     "Selection",
     "count",
     "measures",
+    "pairs",
     "read",
     "score",
     "select",
@@ -36,6 +39,7 @@ _HOMES = {
     "ml.selector": ("InfoGainSelector", "InfoGainSelectorModel"),
     "ml.tree": ("InfoGainTree", "InfoGainTreeModel"),
     "scoring.counts": ("Counts", "count"),
+    "scoring.pairs": ("Pairs", "pairs"),
     "scoring.scores": ("Scores", "score"),
     "selection.picks": ("Selection", "select"),
 }

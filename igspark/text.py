@@ -37,9 +37,36 @@ def shown(value: Any) -> str:
     return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
 
 
+def clipped(value: Any, most: int = 120) -> str:
+    text = shown(value)
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
 def bin_names(cuts: Sequence[Any]) -> list[str]:
     edges = ["-inf", *map(shown, cuts), "inf"]
     return [f"({low}, {high}{')' if high is edges[-1] else ']'}" for low, high in pairwise(edges)]
+
+
+def range_words(cuts: Sequence[Any], are_whole: bool) -> list[str]:
+    """The bins between cuts, in no more digits than tell them apart."""
+    if not cuts:
+        return ["any value"]
+    if are_whole:
+        tops = [math.floor(cut) for cut in cuts]
+        middle = (f"{a + 1:,} to {b:,}" if b > a + 1 else f"{b:,}" for a, b in pairwise(tops))
+        return [f"up to {tops[0]:,}", *middle, f"{tops[-1] + 1:,} and over"]
+    edges = [str(cut)[:16] for cut in cuts]
+    for digits in range(3, 17) if not isinstance(cuts[0], date) else ():
+        edges = [f"{float(f'{cut:.{digits}g}'):,.15g}" for cut in cuts]
+        if len(set(edges)) == len(edges):
+            break
+    return [f"up to {edges[0]}", *(f"{a} to {b}" for a, b in pairwise(edges)), f"over {edges[-1]}"]
+
+
+def percent(share: float) -> str:
+    """With two figures that count, however small it is."""
+    decimals = 0 if not 0 < share < 0.0995 else min(4, -math.floor(math.log10(share * 1.005)) - 1)
+    return f"{share:.{decimals}%}" if not 0.995 <= share < 1 else f"{min(share, 0.999):.1%}"
 
 
 def segment_name(segment: Mapping[str, Any]) -> str:

@@ -46,7 +46,7 @@ def test_options_are_flags(spark, cli, tmp_path):
     df = stored(spark, tmp_path / "t.parquet", customers(900))
     flags = (
         "--label age --label-bins 30,50 --exclude co*,noise --missing merge --weight-col calls "
-        "--segment-by plan --format json"
+        "--segment-by plan --format json --special-values -7,3 --cuts churned=0"
     )
     rows = json.loads(
         cli("score", tmp_path / "t.parquet", *flags.split(), "--where", "calls > 1").out
@@ -57,6 +57,8 @@ def test_options_are_flags(spark, cli, tmp_path):
         "missing": "merge",
         "weight_col": "calls",
         "segment_by": "plan",
+        "special_values": [-7, 3],
+        "cuts": {"churned": [0]},
     }
     assert rows == igspark.score(df.where("calls > 1"), "age", **options).to_pandas().replace(
         {np.nan: None}

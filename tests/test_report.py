@@ -18,6 +18,8 @@ def test_the_working_of_the_loan_table(spark):
         "0.9710 - 0.6080 = 0.3630",
         "0.3630 / 1.5656 = 0.2319",
         "max(0, 0.3630 - 0.1176) = 0.2454",
+        "(3 + 2 × 0.357) / (4 + 2) = 61.9%",
+        "0.1898 ± 0.1724",
     ):
         assert step in text
     assert "owns_house" in scores._repr_html_() and "█" in repr(scores)
@@ -56,6 +58,30 @@ def test_no_report_lists_an_identifiers_values(df):
     assert SCRIPT not in scores.to_html() + scores._repr_html_()
 
 
+def test_the_report_says_what_matters_and_groups_near_copies(spark, tmp_path, cli):
+    rng, rows = np.random.default_rng(0), 30_000
+    debt, y = rng.normal(size=rows), rng.random(rows)
+    y = y < 0.02 * np.exp(0.8 * debt - 0.32)
+    columns = {f"debt{n}": debt + n * rng.normal(size=rows) / 50 for n in range(12)}
+    columns |= {
+        "chased": y & (rng.random(rows) < 0.6),
+        "id": np.arange(rows),
+        "dice": rng.random(rows),
+    }
+    stored(spark, tmp_path / "t.parquet", columns | {"y": y})
+    for command in ("score", "select", "pairs"):
+        assert not cli(
+            command, tmp_path / "t.parquet", "--label", "y", "--report", tmp_path / "r.html"
+        ).status
+        page = (tmp_path / "r.html").read_text()
+        opening = re.sub(r"<.*?>", "", page[page.index("<h1>") : page.index("<h2>")])
+        assert f"30,000 rows.\n{y.mean():.1%} of them" in opening
+        for words in ("chased nearly gives", "id looks like an ID", "dice does no better"):
+            assert words in opening
+        assert not re.search("entropy|bits|gain", opening)
+        assert page.count('class="card"') == (10 if command == "select" else 2)
+
+
 @pytest.mark.slow
 def test_the_page_in_a_browser(spark, df, tmp_path):
     from playwright.sync_api import sync_playwright
@@ -70,18 +96,21 @@ def test_the_page_in_a_browser(spark, df, tmp_path):
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
         page = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=quiet
-        ).new_page()
+        ).new_page(viewport={"width": 1000, "height": 800})
         requests, errors = [], []
         page.on("request", lambda request: requests.append(request.url))
         page.on("pageerror", errors.append)
 
         page.goto((tmp_path / "page.html").as_uri())
-        names = page.locator("tbody td:nth-child(2)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 1000
+        page.locator(".more summary").click()
+        names = page.locator(".all tbody td:nth-child(2)")
         assert names.all_inner_texts()[:2] == ["城市", SCRIPT] and page.title() != "run"
-        page.get_by_role("button", name="Gain", exact=True).click()
+        page.get_by_role("button", name="gain", exact=True).click()
         assert names.first.inner_text() == "email"
 
         page.goto((tmp_path / "wide.html").as_uri())
-        page.get_by_role("button", name="Rank").click()
+        page.locator(".more summary").click()
+        page.get_by_role("button", name="rank").click()
         assert (names.count(), page.locator("tbody td").first.inner_text()) == (2000, "2000")
         assert len(requests) == 2 and not errors

@@ -85,10 +85,12 @@ def test_public_names():
         *("Counts", "IgsparkError", "InfoGainSelector", "InfoGainSelectorModel", "InfoGainTree"),
         *(
             "InfoGainTreeModel",
+            "Pairs",
             "Scores",
             "Selection",
             "count",
             "measures",
+            "pairs",
             "read",
             "score",
             "select",

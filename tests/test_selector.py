@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from chispa import assert_df_equality
 from pyspark.ml import Pipeline
@@ -14,10 +15,21 @@ from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import Vectors
 from pyspark.ml.tuning import CrossValidator, CrossValidatorModel, ParamGridBuilder
 from pyspark.sql import functions as F
+from sklearn.linear_model import LogisticRegression as PeerRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import scale
 
 import igspark
 from igspark import InfoGainSelector, InfoGainSelectorModel
-from tests.support import assert_same_scores, by_feature, customers, in_new_process, jobs_of, stored
+from tests.support import (
+    assert_same_scores,
+    by_feature,
+    customers,
+    in_new_process,
+    jobs_of,
+    setting,
+    stored,
+)
 
 INPUTS = ["noise", "plan", "country", "age"]
 
@@ -43,7 +55,7 @@ def test_transform_drops_only_the_unchosen_and_starts_no_job(spark, df):
         model.transform(df.drop("age"))
 
 
-def test_output_vector(spark):
+def test_the_index_encoding(spark):
     rows = [
         ("b'", 1.0, "2024-01-01", 0),
         ("a", 2.0, "2024-01-02", 1),
@@ -57,7 +69,7 @@ def test_output_vector(spark):
 
     names = ["in.s", "x", "d"]
     model = InfoGainSelector(
-        inputCols=[*names, "in.other"], labelCol="y", keep=names, outputCol="v"
+        inputCols=[*names, "in.other"], labelCol="y", keep=names, outputCol="v", encoding="index"
     ).fit(typed(rows))
     out = model.transform(typed([*rows, ("new", float("nan"), None, 0)]))
     expected = [[1, 1, 19723], [0, 2, 19724], [0, 9, 19731], [2, 2, 19724], [3, 2, 19724]]
@@ -236,3 +248,70 @@ def test_slots_with_no_entry_are_ranked_last_without_being_counted(spark):
     ranking = model.scores.to_pandas()
     assert list(ranking["rank"]) == list(range(1, 10**5 + 1)) and ranking["feature"].is_unique
     assert ranking.iloc[-1][["flags", "rows", "info_gain"]].tolist() == [["constant"], 60, 0]
+
+
+def vectors_of(model, df):
+    return np.array(model.transform(df).select(vector_to_array("v")).toPandas().iloc[:, 0].tolist())
+
+
+@pytest.mark.parametrize("encoding", ["auto", "woe"])
+def test_the_vector_keeps_what_each_column_was_picked_for(spark, tmp_path, encoding):
+    rng, rows = np.random.default_rng(0), 8000
+    y = rng.random(rows) < 0.3
+
+    def sign():
+        return rng.random(rows) < 0.25 + 0.5 * y
+
+    seconds = 86_400 * rng.integers(18_000, 19_000, rows) + 3600 * (
+        12 * sign() + rng.integers(0, 12, rows)
+    )
+    columns = {
+        "grade": np.clip(rng.normal(5.7 + 2.6 * y, 2.5), 1, 13).round().astype(int),
+        "gappy": pa.array(rng.normal(size=rows), mask=sign()),
+        "balance": np.where(sign(), -999, rng.normal(0, 2000, rows).round(2)),
+        "spiked": rng.normal(size=rows) * sign(),
+        "code": rng.permutation(200)[2 * rng.integers(0, 100, rows) + sign()],
+        "text": np.char.add("it's ", (2 * rng.integers(0, 9, rows) + sign()).astype(str)),
+        "spelled": (rng.normal(size=rows) + y).round(3).astype(str),
+        "moment": pa.array(seconds * 10**6, pa.timestamp("us", "UTC")),
+    }
+    df = stored(spark, tmp_path / "t", columns | {"y": y})
+    stage = InfoGainSelector(
+        inputCols=list(columns), labelCol="y", outputCol="v", encoding=encoding
+    )
+    stage.setSpecialValues({"balance": [-999]}).fit(df).save(str(tmp_path / "m"))
+    model = InfoGainSelectorModel.load(str(tmp_path / "m"))
+    with setting(spark, "spark.sql.session.timeZone", "Asia/Tokyo"):
+        assert jobs_of(spark, lambda: model.transform(df)) == 0
+        vectors, out = vectors_of(model, df), model.transform(df)
+    assert "Python" not in out._jdf.queryExecution().executedPlan().toString()
+    slots = [own["name"] for own in out.schema["v"].metadata["ml_attr"]["attrs"]["numeric"]]
+    for name in columns:
+        own = scale(vectors[:, [slot.startswith(name) for slot in slots]])
+        assert roc_auc_score(y, PeerRegression().fit(own, y).decision_function(own)) > 0.73, name
+        if encoding == "woe":  # each row got its own bin's
+            found = pd.Series(vectors[:, slots.index(name)]).value_counts()
+            assert dict(found) == dict(model.scores.bins(name).groupby("woe")["rows"].sum())
+    if encoding == "auto":
+        assert slots[:3] == ["grade", "gappy", "gappy (missing)"]
+        assert list(vectors[:, 0]) == list(columns["grade"]) and -999 not in vectors
+        assert list(vectors[:, -1]) == list(seconds // 3600 % 24)
+
+
+def test_a_slot_for_each_class_beyond_two_and_the_usual_odds_for_a_new_value(df):
+    model = InfoGainSelector(
+        inputCols=["churned", "country"], labelCol="plan", outputCol="v", keep=["country"]
+    ).fit(df)
+    shares = df.toPandas()["plan"].value_counts(normalize=True).sort_index().to_numpy()
+    new = vectors_of(model, df.withColumn("country", F.lit("new")).limit(1))[0]
+    assert len(new) == 6 and new[3:] == pytest.approx(np.log(shares / (1 - shares)))
+
+
+def test_a_saved_selector_keeps_each_picks_criterion(df, tmp_path):
+    selector(method="mrmr", numTopFeatures="auto").fit(df).save(str(tmp_path / "m"))
+    saved = InfoGainSelectorModel.load(str(tmp_path / "m")).selection
+    pd.testing.assert_frame_equal(
+        saved.to_pandas(),
+        igspark.select(df, "churned", "auto", "mrmr", features=INPUTS).to_pandas(),
+    )
+    assert "were picked" in saved.to_html()

@@ -1,7 +1,15 @@
 """The command line's grammar. Flags for options come from where those are declared."""
 
 import csv
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+import re
+from argparse import (
+    SUPPRESS,
+    Action,
+    ArgumentParser,
+    ArgumentTypeError,
+    BooleanOptionalAction,
+    Namespace,
+)
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import fields
@@ -18,7 +26,16 @@ from igspark.tree.options import SHARED_OPTIONS, TreeOptions
 Chosen = TypeVar("Chosen", bound=Declared)
 
 
+class _Merge(Action):
+    def __call__(self, _: Any, namespace: Namespace, values: Any, flag: Any = None) -> None:
+        setattr(namespace, self.dest, getattr(namespace, self.dest, {}) | values)
+
+
 class _Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # so that -7,-8 is no flag
+
     def error(self, message: str) -> NoReturn:
         raise IgsparkError(f"{message}. See {self.prog} --help.")
 
@@ -37,13 +54,25 @@ def parser() -> ArgumentParser:
         default=[],
         help="show this feature's calculation",
     )
-    score.add_argument("--report", metavar="FILE.html", help="also write a page with charts")
+
+    later = score.add_mutually_exclusive_group()
+    later.add_argument("--validate", metavar="PATH", help="check each feature on these other rows")
+    later.add_argument(
+        "--validate-where",
+        metavar="SQL",
+        help="hold out the rows for which this is true, and check on them",
+    )
+
+    unsegmented = [own.name for own in fields(Options) if own.name != "segment_by"]
+    pairs = _data_command(commands, "pairs", "find near-copies, and columns that matter together")
+    _declare(pairs, "scoring", Options, unsegmented)
+    pairs.add_argument("--top", type=_positive, metavar="N", help="show only N pairs of each sort")
 
     select = _data_command(commands, "select", "pick features, avoiding redundant ones if asked")
     _declare(select, "selection", SelectOptions)
-    _declare(
-        select, "scoring", Options, [f.name for f in fields(Options) if f.name != "segment_by"]
-    )
+    _declare(select, "scoring", Options, unsegmented)
+    for command in (score, pairs, select):
+        command.add_argument("--report", metavar="FILE.html", help="also write a page with charts")
     select.add_argument(
         "--write",
         metavar="PATH",
@@ -130,6 +159,8 @@ def _declare(
             settings["action"] = BooleanOptionalAction if default else "store_true"
         elif rules.get("names"):
             settings |= {"type": _listed, "action": "extend", "metavar": "A,B"}
+        elif rules.get("by_column"):
+            settings |= {"type": _by_column, "action": _Merge, "metavar": "[COL=]A,B"}
         elif "least" in rules:
             settings |= {"type": _cuts_or_number if rules.get("cuts") else _number, "metavar": "N"}
         else:
@@ -153,6 +184,11 @@ def _number(text: str) -> Any:
 def _cuts_or_number(text: str) -> Any:
     number = _number(text)
     return number if isinstance(number, int) else [_number(cut) for cut in _listed(text) if cut]
+
+
+def _by_column(text: str) -> dict[str, list[Any]]:
+    column, _, values = text.rpartition("=")
+    return {column or "*": [_number(value) for value in _listed(values) if value]}
 
 
 def _positive(text: str) -> int:

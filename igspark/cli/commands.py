@@ -1,4 +1,4 @@
-"""What `score`, `select` and `tree` do once Spark is running."""
+"""What `score`, `pairs`, `select` and `tree` do once Spark is running."""
 
 from argparse import Namespace
 from dataclasses import asdict
@@ -21,8 +21,16 @@ from igspark.guards import refuse_overwriting
 from igspark.jvm.storage import locate
 from igspark.measures.catalogue import CATALOGUE
 from igspark.report.export import to_csv, to_json
-from igspark.report.terminal import confusion_text, picks_text, ranking_text
+from igspark.report.terminal import (
+    confusion_text,
+    pairs_text,
+    passed_over_text,
+    picks_text,
+    ranking_text,
+    validation_text,
+)
 from igspark.scoring.options import Options
+from igspark.scoring.pairs import pairs
 from igspark.scoring.scores import score
 from igspark.selection.options import SelectOptions
 from igspark.selection.picks import select
@@ -44,7 +52,8 @@ def carry_out(spark: SparkSession, arguments: Namespace) -> str:
     """Run the command, write its files, and return what goes to standard output."""
     df = filtered(_input(spark, arguments), arguments.where)
     targets = _targets(spark, arguments, df)
-    outcome = {"score": _score, "select": _select, "tree": _tree}[arguments.command](df, arguments)
+    commands = {"score": _score, "pairs": _pairs, "select": _select, "tree": _tree}
+    outcome = commands[arguments.command](df, arguments)
 
     form = arguments.format or PurePosixPath(arguments.output or "").suffix.lower().lstrip(".")
     if form in ("csv", "json"):
@@ -77,6 +86,8 @@ def _targets(spark: SparkSession, arguments: Namespace, df: DataFrame) -> dict[s
     refuse_overwriting(
         {f"--{flag}": target for flag, target in targets.items()}, df, arguments.path
     )
+    if later := getattr(arguments, "validate", None):
+        refuse_overwriting({f"--{flag}": target for flag, target in targets.items()}, df, later)
     for flag, target in targets.items():
         if target.exists() and (flag == "write" or target.is_folder()):
             raise IgsparkError(
@@ -88,14 +99,33 @@ def _targets(spark: SparkSession, arguments: Namespace, df: DataFrame) -> dict[s
 def _score(df: DataFrame, arguments: Namespace) -> Outcome:
     for name in arguments.explain if "features" not in arguments else ():
         columns_of(df)[1].find(name, "The feature to explain")  # before the rows are counted
-    scores = score(df, **asdict(given(arguments, Options)))
-    rows = scores.to_pandas()
-    return Outcome(
-        rows[rows["rank"] <= (arguments.top or len(rows))],
-        ranking_text(scores.content, arguments.top) if arguments.format in (None, "table") else "",
-        "\n\n".join(map(scores.explain, arguments.explain)),
-        scores.to_html() if arguments.report else "",
+    options, later = given(arguments, Options), None
+    if arguments.validate:
+        later = read(df.sparkSession, arguments.validate, **asdict(given(arguments, ReadOptions)))
+        later = filtered(later, arguments.where)
+    elif condition := arguments.validate_where:
+        later, df = filtered(df, condition), df.where(~F.expr(condition).eqNullSafe(True))
+    if later is not None and options.segment_by:
+        raise IgsparkError("Validation has no segments. Leave out --segment-by, and use --where.")
+    scores = score(df, **asdict(options))
+    rows, more = scores.to_pandas(), [scores.explain(name) for name in arguments.explain]
+    rows = rows[rows["rank"] <= (arguments.top or len(rows))]
+    text = (
+        ranking_text(scores.content, arguments.top) if arguments.format in (None, "table") else ""
     )
+    if later is not None:
+        checked = scores.validate(later)[: len(rows)]
+        text += f"\n\n{validation_text(checked)}"
+        rows = rows.assign(
+            later_gain=checked["later_gain"], psi=checked["psi"], later_flags=checked["flags"]
+        )
+    return Outcome(rows, text, "\n\n".join(more), scores.to_html() if arguments.report else "")
+
+
+def _pairs(df: DataFrame, arguments: Namespace) -> Outcome:
+    found = pairs(df, **asdict(given(arguments, Options)))
+    text = pairs_text(found.scores.pair_rows(), found.scores.schema.label_name, arguments.top or 15)
+    return Outcome(found.to_pandas(), text, page=found.to_html() if arguments.report else "")
 
 
 def _select(df: DataFrame, arguments: Namespace) -> Outcome:
@@ -103,10 +133,12 @@ def _select(df: DataFrame, arguments: Namespace) -> Outcome:
     picked = select(df, **asdict(given(arguments, Options)), **asdict(wanted))
     label, measure = picked.scores.schema.label_name, CATALOGUE[picked.scores.rank_by].title
     if arguments.write:
-        names = [*picked.picks.sort_index()["feature"], label]
+        names = [*picked.scores.rows.loc[sorted(picked.picks.criteria), "feature"], label]
         write_table(df.select(*_columns(df, names)), arguments.write)
     title = f"Features picked by {wanted.method}, on {measure} about {label!r}"
-    return Outcome(picked.to_pandas(), picks_text(picked.to_pandas(), title))
+    texts = picks_text(picked.to_pandas(), title), passed_over_text(picked.passed_over())
+    page = picked.to_html() if arguments.report else ""
+    return Outcome(picked.to_pandas(), "\n\n".join(filter(None, texts)), page=page)
 
 
 def _tree(df: DataFrame, arguments: Namespace) -> Outcome:

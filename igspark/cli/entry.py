@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 
 from igspark.cli.arguments import given, parser
-from igspark.cli.messages import Interrupted, interruptible, tell
+from igspark.cli.messages import interruptible, tell
 from igspark.errors import IgsparkError
 from igspark.files.options import ReadOptions
 from igspark.scoring.options import Options
@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except IgsparkError as error:
         tell(f"igspark: {error}")
         return BAD_INPUT
-    except (KeyboardInterrupt, Interrupted):
+    except KeyboardInterrupt:
         tell("igspark: interrupted")
         return INTERRUPTED
     except Exception as error:

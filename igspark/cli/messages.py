@@ -1,5 +1,6 @@
 """Everything but results goes to standard error, and an interruption gets one line there."""
 
+import logging
 import signal
 import sys
 from collections.abc import Iterator
@@ -7,16 +8,13 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 
-class Interrupted(BaseException):
-    """Not a KeyboardInterrupt, which py4j would log with its stack trace."""
-
-
 @contextmanager
 def interruptible() -> Iterator[None]:
     """In place of PySpark's handler, which calls the JVM in the middle of another call."""
 
     def interrupt(*_: Any) -> NoReturn:
-        raise Interrupted
+        logging.disable()  # py4j would log the stack trace
+        raise KeyboardInterrupt
 
     earlier = {own: signal.signal(own, interrupt) for own in (signal.SIGINT, signal.SIGTERM)}
     try:

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from igspark.counting.groupings import Grouping, bin_numbers
 from igspark.counting.hashing import ODD, scramble
 from igspark.counting.partial import LEVEL, MISSING, NO_SEGMENT, VALUE, InFold, PartialCounts
 from igspark.counting.plan import CountPlan, Fetch, Segments
-from igspark.counting.schema import COUNT, INTEGER, LABEL, WEIGHT, CountSchema
+from igspark.counting.schema import COUNT, LABEL, WEIGHT, CountSchema
 from igspark.counting.totals import Totals
-from igspark.counting.values import ValueType, identities
+from igspark.counting.values import identities
 from igspark.measures.arrays import Array, records, renumber, run_starts, unify
 from igspark.measures.heldout import FOLDS
 from igspark.measures.sums import AMOUNTS, CELL
@@ -57,17 +58,22 @@ class Context(NamedTuple):
 
 @dataclass(frozen=True)
 class ByColumns:
-    """Segments of rows with the same values, or with the same bins where `cuts` are given."""
+    """Segments of rows with the same values, or in the same groups where those are given."""
 
     inputs: Sequence[int]
-    cuts: Mapping[int, Array] = field(default_factory=dict)
+    groupings: Mapping[int, Grouping] = field(default_factory=dict)
     has_names: bool = True
 
     def __call__(self, schema: CountSchema, column: Fetch, rows: int) -> Segments:
         codes, keys, values = np.zeros(rows, np.int8), np.array([NO_SEGMENT]), list[Array]()
         for number in self.inputs:
-            kind, cells = _binned(schema.type_of(number), column(number), self.cuts.get(number))
-            own = kind.code(cells).occurring()
+            kind, grouping = schema.type_of(number), self.groupings.get(number)
+            own = (
+                grouping.coded(schema, number, column(number))
+                if grouping
+                else kind.code(column(number))
+            )
+            own = own.occurring()
             size = len(own.keys) + 1
             used, codes = renumber(codes.astype(np.int64) * size + own.codes)
             before, code = np.divmod(used, size)
@@ -78,16 +84,6 @@ class ByColumns:
                 values = [*(earlier[before] for earlier in values), known[code]]
         names = zip(*values, strict=True) if self.inputs else [()]
         return Segments(codes, keys, dict(zip(keys.tolist(), names, strict=self.has_names)))
-
-
-def bin_numbers(cuts: Array, keys: Array) -> Array:
-    """The bin of each key, where a bin is (low, high]."""
-    if len(cuts) > 32:
-        return np.searchsorted(cuts, keys)
-    numbers = np.zeros(len(keys), np.int8)
-    for cut in cuts:
-        numbers += keys > cut
-    return numbers
 
 
 def read_context(plan: CountPlan, column: Fetch, rows: int) -> tuple[Context, Array | None, Totals]:
@@ -155,20 +151,17 @@ def checksum(plan: CountPlan, column: Fetch, rows: int) -> int:
 def _classes(schema: CountSchema, column: Fetch, rows: int) -> tuple[Array, list[Any]]:
     if schema.label is None:
         return np.zeros(rows, np.int8), [0]
-    kind, cuts = schema.label.type, schema.label_cuts
-    kind, cells = _binned(kind, column(LABEL), None if cuts is None else kind.keys_at_most(cuts))
-    codes, classes = kind.distinct(cells)
+    kind, cells = schema.label.type, column(LABEL)
+    if schema.label_cuts is not None:
+        keys, missing = kind.keys(cells)
+        cells = pa.array(
+            bin_numbers(kind.keys_at_most(schema.label_cuts), keys).astype("i2"), mask=missing
+        )
+    codes, classes = schema.class_type.distinct(cells)
     if schema.folds_label_case:
         classes, (folded,) = unify([[name and name.lower() for name in classes]])
         codes = folded[codes]
     return codes.astype(np.int16 if len(classes) < 1 << 15 else np.int32), classes
-
-
-def _binned(kind: ValueType, values: pa.Array, cuts: Array | None) -> tuple[ValueType, pa.Array]:
-    if cuts is None:
-        return kind, values
-    keys, missing = kind.keys(values)
-    return INTEGER, pa.array(bin_numbers(cuts, keys), mask=missing)
 
 
 def _totals(context: Context) -> PartialCounts:

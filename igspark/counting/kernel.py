@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from igspark.counting.context import Context, bin_numbers
+from igspark.counting.context import Context
 from igspark.counting.histogram import (
     FIRST_ZONE,
     ROOM,
@@ -19,6 +19,7 @@ from igspark.counting.histogram import (
 )
 from igspark.counting.partial import BINS, LEVEL, PartialCounts
 from igspark.counting.plan import CountPlan
+from igspark.counting.schema import FLOAT
 from igspark.counting.texts import Texts
 from igspark.counting.values import DIRECT_RANGE, Coded, code_keys, identities
 from igspark.counting.views import views
@@ -68,10 +69,11 @@ class Kernel:
                 yield from self._count(Target(feature, form), view)
 
     def _count(self, target: Target, values: pa.Array) -> Iterator[PartialCounts]:
-        kind, cuts = self.plan.schema.type_of(*target), self.plan.cuts
-        if target.feature in cuts or (self.slots is not None and cuts):
-            keys, missing = kind.keys(values)
-            coded = code_keys(self._bins(target.feature, keys), missing)
+        kind, groupings = self.plan.schema.type_of(*target), self.plan.groupings
+        if target.feature in groupings:
+            coded = groupings[target.feature].coded(self.plan.schema, target.feature, values)
+        elif self.slots is not None and groupings:
+            coded = self._grouped_slots(self.slots, values)
         elif kind.family == "string" or kind.is_wide:
             coded = kind.code(values)
         else:
@@ -195,17 +197,12 @@ class Kernel:
     def _is_zoned(self, feature: int) -> bool:
         return feature in self.zoned or (self.slots is not None and bool(self.zoned))
 
-    def _bins(self, feature: int, keys: Array) -> Array:
-        cuts = self.plan.cuts
-        if not self.plan.schema.vector_size:
-            return bin_numbers(cuts[feature], keys)
-        # A slot's bins are numbered from the one that holds 0, as absent entries are added later.
-        numbers = keys.copy()
-        parts = [(feature, slice(None))] if self.slots is None else members(self.slots)
-        for slot, at in parts:
-            if slot in cuts:
-                numbers[at] = np.searchsorted(cuts[slot], keys[at]) - np.searchsorted(cuts[slot], 0)
-        return numbers
+    def _grouped_slots(self, slots: Array, values: pa.Array) -> Coded:
+        (keys, missing), groupings = FLOAT.keys(values), self.plan.groupings
+        for slot, at in members(slots):
+            if slot in groupings:
+                keys[at] = groupings[slot].coded(self.plan.schema, slot, values.take(at)).codes
+        return code_keys(keys, missing)
 
     def _counts(self, target: Target, group: Array, cells: Array, **fields: Any) -> PartialCounts:
         scale, room = self.plan.layout(*target)

@@ -39,7 +39,7 @@ CATEGORY, WHOLE, REAL = 0, 1, 2
 # Roles say what a level holds. REST is values pooled as one; a SPECIAL one is outside the order.
 VALUE, MISSING, REST, SPECIAL = range(4)
 # Forms are the ways in which a feature has a table. BINS is a histogram until it has been binned.
-VALUES, BINS, HOUR, WEEKDAY, DAY, MONTH, BEST = range(7)
+VALUES, BINS, HOUR, WEEKDAY, DAY, MONTH, BEST, EIGHTHS = range(8)
 FORMS = 8
 LEVEL = np.dtype(
     [
@@ -173,6 +173,13 @@ class PartialCounts(NamedTuple):
             return self
         folded.cells["label"] //= FOLDS
         return folded._replace(cells=total_by(folded.cells, "level", "label"))
+
+    def class_places(self) -> Array:
+        """Each label's place among the classes in order."""
+        order = sorted(
+            range(len(self.classes)), key=lambda c: (self.classes[c] is None, self.classes[c])
+        )
+        return np.argsort(order)
 
     def per_level(self, field: str) -> Array:
         return np.bincount(self.cells["level"], self.cells[field], len(self.levels))

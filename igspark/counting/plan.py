@@ -7,7 +7,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
+from igspark.counting.groupings import Grouping
 from igspark.counting.histogram import ROOM, Zones
+from igspark.counting.marks import Marks
 from igspark.counting.partial import BINS, CATEGORY, REAL, VALUES, WHOLE
 from igspark.counting.schema import COUNT, LABEL, VECTOR, WEIGHT, CountSchema
 from igspark.measures.arrays import Array
@@ -37,7 +39,9 @@ class CountPlan:
     schema: CountSchema
     features: Sequence[int]
     exact: frozenset[int] = frozenset()  # numbers that are never put in buckets
-    cuts: Mapping[int, Array] = field(default_factory=dict)  # numbers that are counted by bin
+    groupings: Mapping[int, Grouping] = field(default_factory=dict)  # features to count by group
+    paired: Sequence[int] = ()  # if given, all pairs of these are counted, in place of `features`
+    marks: Sequence[Marks] = ()
     viewed: frozenset[int] = frozenset()  # features to count in their further forms as well
     zones: Zones = field(default_factory=dict)
     refines: bool = True  # whether crowded buckets are worth a further pass
@@ -63,13 +67,13 @@ class CountPlan:
         schema = self.schema
         roles = {LABEL: schema.label, WEIGHT: schema.weight_col, COUNT: schema.count_col}
         roles[schema.entity_input] = schema.entity
-        numbers = [*filter(roles.get, roles), *self.witnesses]
+        numbers = [*filter(roles.get, roles), *self.witnesses, *self.paired]
         numbers += self.segmenter.inputs if self.segmenter else []
         return [n for n in dict.fromkeys(numbers) if n < 0 or not schema.vector_size]
 
     def own_form(self, feature: int) -> int:
         is_text = self.schema.type_of(feature).family == "string"
-        return VALUES if is_text or feature in self.exact or feature in self.cuts else BINS
+        return VALUES if is_text or feature in self.exact or feature in self.groupings else BINS
 
     def layout(self, feature: int, form: int) -> tuple[int, int]:
         """The scale and the room of a table's levels."""
@@ -78,7 +82,7 @@ class CountPlan:
         return REAL if self.schema.type_of(feature, form).has_float_keys else WHOLE, ROOM
 
     def slot_layouts(self, slots: Array) -> dict[str, Array]:
-        loose = np.isin(slots, [*self.exact, *self.cuts])
+        loose = np.isin(slots, [*self.exact, *self.groupings])
         return {
             "form": np.where(loose, VALUES, BINS),
             "scale": np.where(loose, CATEGORY, REAL),

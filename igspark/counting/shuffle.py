@@ -13,7 +13,8 @@ import numpy as np
 from igspark.counting.blocks import Block, packed, unpacked
 from igspark.counting.checks import is_past_limits, most_features
 from igspark.counting.hashing import scramble
-from igspark.counting.histogram import NO_ZONES, Zones
+from igspark.counting.histogram import NO_ZONES, Zones, with_edges
+from igspark.counting.marks import marked_zones
 from igspark.counting.partial import CATEGORY, NO_COUNTS, PartialCounts
 from igspark.counting.plan import MAX_CLASSES, CountPlan
 from igspark.counting.schema import VECTOR
@@ -92,7 +93,7 @@ class Reduction:
         plan, kept, fraction = self.plan, NO_COUNTS, len(shards) / self.all_shards
         record = Reduced(len(shards), totals if 0 in shards else Totals(), dropped)
         is_sound = not is_past_limits(totals, plan) and len(counts.classes) <= FOLDS * MAX_CLASSES
-        if plan.schema.vector_size and is_sound and VECTOR not in totals.faults:
+        if plan.schema.vector_size and not plan.paired and is_sound and VECTOR not in totals.faults:
             padding = np.array(plan.padding, np.int64)
             padding = padding[np.isin(padding % self.all_shards, shards)]
             slots = np.union1d(counts.levels["feature"], padding)
@@ -101,7 +102,8 @@ class Reduction:
                 counts = with_zeros(counts, slots, totals, plan).merged()
         if is_sound:
             result, kept = self.reducer(plan, counts, fraction)
-            zones = counts.crowded_zones(self.crowded) if plan.refines else {}
+            zones = with_edges(counts.crowded_zones(self.crowded), marked_zones(counts, plan.marks))
+            zones = zones if plan.refines else {}
             record = record._replace(result=result, zones=zones)
         yield RETURNED, packed(record)
         if len(kept.levels):

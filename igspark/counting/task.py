@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Iterator
 from functools import cache
 
+import pyarrow as pa
+
 from igspark.counting.checks import is_past_limits
 from igspark.counting.context import checksum, read_context
 from igspark.counting.feeds import Batch, Delivered, Obstacle
 from igspark.counting.kernel import Kernel
+from igspark.counting.pairing import PairKernel
 from igspark.counting.partial import PartialCounts
 from igspark.counting.plan import CountPlan
 from igspark.counting.schema import VECTOR
@@ -49,7 +52,7 @@ def count_task(
     """Counts, and last of all the totals. Of several feeds, only the first adds to those."""
     pile, totals = Pile(plan.text_bytes), Totals()
     try:
-        for part in (own for item in delivered for own in _counted(plan, feed, item)):
+        for part in _counted(plan, feed, delivered):
             if isinstance(part, Totals):
                 totals = Totals.sum([totals, Totals(checksums=part.checksums) if feed else part])
                 if is_past_limits(part, plan) or is_past_limits(totals, plan):
@@ -70,30 +73,48 @@ def _with_pooled(part: PartialCounts, plan: CountPlan) -> list[PartialCounts]:
     return [part, part.pooled()] if plan.pools else [part]
 
 
-def _counted(plan: CountPlan, feed: int, batch: Delivered) -> Iterator[PartialCounts | Totals]:
-    if not isinstance(batch, Batch):
-        yield batch
-        return
-    fetched = context_column = cache(batch.column)
+def _counted(
+    plan: CountPlan, feed: int, delivered: Iterable[Delivered]
+) -> Iterator[PartialCounts | Totals]:
+    pairs = PairKernel(plan) if plan.paired else None
+    for item in delivered:
+        yield from _count_batch(plan, feed, item, pairs) if isinstance(item, Batch) else [item]
+    yield from pairs.flush() if pairs else ()
+
+
+def _count_batch(
+    plan: CountPlan, feed: int, batch: Batch, pairs: PairKernel | None
+) -> Iterator[PartialCounts | Totals]:
+    fetch = batch.column
     if size := plan.schema.vector_size:
-        vectors = Vectors(fetched(VECTOR), size)
+        vectors = Vectors(cells := batch.column(VECTOR), size)
         if vectors.misfits:
             yield Totals(faults={VECTOR: vectors.misfits})
             return
-        context_column = cache(lambda n: fetched(n) if n < 0 else vectors.slot(n))
 
-    context, kept, totals = read_context(plan, context_column, batch.rows)
+        def fetch(number: int) -> pa.Array:
+            return batch.column(number) if number < 0 else vectors.slot(number)
+
+    remembered = cache(fetch)
+    context, kept, totals = read_context(plan, remembered, batch.rows)
     if batch.adds_totals:
-        yield totals._replace(checksums={feed: checksum(plan, context_column, batch.rows)})
+        yield totals._replace(checksums={feed: checksum(plan, remembered, batch.rows)})
     if not len(context.label) or is_past_limits(totals, plan):
         return
-    if size:
-        vectors = vectors if kept is None else Vectors(fetched(VECTOR).take(kept), size)
-        yield from vectors.count(plan, context)
-        return
+    shared = set(plan.context_inputs).difference(plan.paired)
 
-    kernel, shared = Kernel(plan, context), set(plan.context_inputs)
-    for feature in batch.features:
-        values = fetched(feature) if feature in shared else batch.column(feature)
-        yield from kernel.count(feature, values if kept is None else values.take(kept))
-    yield from kernel.flush()
+    def column(number: int) -> pa.Array:
+        values = remembered(number) if number in shared else fetch(number)
+        return values if kept is None else values.take(kept)
+
+    if pairs:
+        pairs.add(context, column)
+    elif size:
+        yield from (vectors if kept is None else Vectors(cells.take(kept), size)).count(
+            plan, context
+        )
+    else:
+        kernel = Kernel(plan, context)
+        for feature in batch.features:
+            yield from kernel.count(feature, column(feature))
+        yield from kernel.flush()

@@ -119,7 +119,7 @@ class ValueType(NamedTuple):
             return code_keys(*self.keys(values))
         encoded = values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
         distinct = encoded.dictionary
-        codes = _with_missing(raw_integers(encoded.indices), _nulls(encoded.indices), len(distinct))
+        codes = with_missing(raw_integers(encoded.indices), _nulls(encoded.indices), len(distinct))
         if not self.is_wide:
             return Coded(codes, hash_texts(text := distinct.cast(TEXT)), text)
         exact = distinct.view(pa.binary(16)).cast(TEXT)
@@ -200,8 +200,28 @@ class ValueType(NamedTuple):
         moment = date.fromisoformat(str(cut)) if self.family == "date" else _moment(cut)
         return int(self.keys(pa.array([moment], self.arrow))[0][0])
 
-    def keys_at_most(self, cuts: Sequence[Any]) -> Array:
-        return np.array([self.key_at_most(cut) for cut in cuts], np.int64)
+    def keys_at_most(self, cuts: Sequence[Any], less: bool = False) -> Array:
+        """With `less`, the greatest keys whose values are below the cuts."""
+        keys = np.array([self.key_at_most(cut) for cut in cuts], np.int64)
+        if less and self.is_number and not self.has_float_keys:
+            return keys - [Fraction(str(cut)) * 10**self.scale % 1 == 0 for cut in cuts]
+        return keys - less
+
+    def as_cut(self, given: Any) -> Any:
+        """A cut that a user gave, perhaps as text, in the type that this type's cuts have."""
+        if self.is_moment:
+            return self.to_python(self.keys_at_most([given]))[0]
+        return (
+            Decimal(str(given))
+            if self.precision
+            else float(given)
+            if isinstance(given, str)
+            else given
+        )
+
+    def identities_of(self, values: Sequence[Any]) -> Array:
+        codes, keys, _, ties = self.code(pa.array(values).cast(self.arrow, safe=False))
+        return identities(keys, ties)[codes]
 
     def _wide_value(self, nearest: float, exact: bytes | None) -> Decimal:
         if exact is not None:
@@ -236,7 +256,7 @@ def code_keys(keys: Array, missing: Array | None = None) -> Coded:
             raw_integers(encoded.indices),
             raw_integers(encoded.dictionary).astype(np.int64),
         )
-    return Coded(_with_missing(codes, missing, len(distinct)), distinct)
+    return Coded(with_missing(codes, missing, len(distinct)), distinct)
 
 
 def flatten(values: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -272,7 +292,7 @@ def _nulls(values: pa.Array) -> Array | None:
     return np.unpackbits(bits, count=len(values), bitorder="little").view(bool)
 
 
-def _with_missing(codes: Array, missing: Array | None, missing_code: int) -> Array:
+def with_missing(codes: Array, missing: Array | None, missing_code: int) -> Array:
     if missing is None:
         return codes
     # Arithmetic, because a branch per cell is ten times slower when nulls fall at random.

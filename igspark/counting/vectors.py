@@ -1,6 +1,7 @@
 """ML vectors as columns. Sparse ones are counted by their non-zeros, and never made dense."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -34,8 +35,10 @@ class Vectors:
     def slot(self, number: int) -> pa.Array:
         column = np.zeros(len(self.sparse))
         column[~self.sparse] = self.values[self.start[~self.sparse] + number]
-        row, values = self._non_zeros()
-        column[row[self.indices == number]] = values[self.indices == number]
+        if len(self.indices):
+            (row, values), (order, slots) = self._non_zeros, self._by_slot
+            at = order[slice(*slots.searchsorted([number, number + 1]))]
+            column[row[at]] = values[at]
         return pa.array(column)
 
     def count(self, plan: CountPlan, context: Context) -> Iterator[PartialCounts]:
@@ -50,7 +53,7 @@ class Vectors:
                 yield from kernel.count(slot, pa.array(columns[slot]))
             yield from kernel.flush()
         if len(self.indices):
-            (row, values), slots = self._non_zeros(), self.indices
+            (row, values), slots = self._non_zeros, self.indices
             if len(plan.features) < self.size:
                 wanted = np.isin(slots, plan.features, kind="table")
                 row, values, slots = row[wanted], values[wanted], slots[wanted]
@@ -58,6 +61,12 @@ class Vectors:
             yield from kernel.count(VECTOR, pa.array(values))
             yield from kernel.flush()
 
+    @cached_property
+    def _by_slot(self) -> tuple[Array, Array]:
+        order = np.argsort(self.indices)
+        return order, self.indices[order].astype(np.int64)
+
+    @cached_property
     def _non_zeros(self) -> tuple[Array, Array]:
         rows = np.flatnonzero(self.sparse)
         values = self.values
@@ -85,7 +94,11 @@ def with_zeros(
     levels["feature"], levels["zone"] = np.repeat(slots, len(whole.levels)), FIRST_ZONE
     for name, layout in plan.slot_layouts(levels["feature"]).items():
         levels[name] = layout
-    levels["role"] = VALUE
+    levels["role"], zero = VALUE, pa.array([0.0])
+    for place in np.flatnonzero(np.isin(slots, [*plan.groupings])).tolist():
+        group = plan.groupings[slots[place]].coded(plan.schema, slots[place], zero).codes[0]
+        own = levels[place * len(whole.levels) : (place + 1) * len(whole.levels)]
+        own["low"] = own["high"] = group
 
     both = PartialCounts.join([whole._replace(levels=levels, cells=cells), entries])
     for amount in AMOUNTS:

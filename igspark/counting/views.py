@@ -27,6 +27,12 @@ def views(kind: ValueType, values: pa.Array, time_zone: str) -> Iterator[tuple[i
         yield from _cycles(kind, values, time_zone)
 
 
+def in_form(kind: ValueType, values: pa.Array, form: int, time_zone: str) -> pa.Array:
+    if form > BINS:
+        return next(own for cycle, own in _cycles(kind, values, time_zone) if cycle == form)
+    return as_numbers(values) if form == BINS and kind.family == "string" else values
+
+
 def as_numbers(texts: pa.Array, strictly: bool = False) -> pa.Array | None:
     """With null for a blank. A text that is no number is null too, or `strictly` gives None."""
     if strictly and texts[0].is_valid:  # a glance settles most columns

@@ -17,6 +17,7 @@ class Binning(NamedTuple):
     bins: int = 10
     least_side: int = 0  # the weight that a threshold must leave on each side
     by_gini: bool = False
+    least_share: float = 0  # of the weight, in each monotone bin
 
     @property
     def uses_label(self) -> bool:
@@ -55,10 +56,11 @@ def bin_starts(table: Array, values: Array, cells: Array, binning: Binning) -> A
     return starts
 
 
-def quantile_of(table: Array, weight: Array, bins: int) -> Array:
-    """The quantile in which each level's first row falls."""
+def quantile_of(table: Array, weight: Array, bins: int, by_middle: bool = False) -> Array:
+    """The quantile in which each level's first row falls, or its middle one."""
     share = ratio(weight, np.bincount(table, weight)[table])
-    return np.minimum(np.floor(sums_before(table, share) * bins + 1e-9), bins - 1)
+    place = sums_before(table, share) + share * by_middle / 2
+    return np.minimum(place * bins + 1e-9, bins - 1).astype(np.int16)
 
 
 def _best_cuts(

@@ -164,6 +164,8 @@ class _Reader(DefaultParamsReader[Any]):
         stage: Any = self.cls()
         stage._resetUid(metadata["uid"])
         self.getAndSetParams(stage, metadata)
+        if metadata["igsparkFormat"] == 1 and stage.hasParam("encoding"):
+            stage._setDefault(encoding="index")  # the only one that there was
         return stage
 
 

@@ -1,5 +1,6 @@
 """`InfoGainSelector` and its model."""
 
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,33 +10,37 @@ from pyspark.ml.param.shared import HasFeaturesCol, HasOutputCol
 from pyspark.sql import DataFrame
 
 from igspark.counting.columns import SourceColumn, columns_of
+from igspark.declared import Declared, option
 from igspark.errors import IgsparkError
-from igspark.ml.encoding import encoding_of, with_encoded, with_sliced, without
+from igspark.ml.columns import with_sliced, without
+from igspark.ml.encoding import encoding_of, with_encoded
 from igspark.ml.expressions import refuse_taken
 from igspark.ml.params import Fitted, Stage, declares, with_accessors
-from igspark.ml.saved_scores import scores_from_plain, scores_to_plain
+from igspark.ml.saved_scores import selection_from_plain, selection_to_plain
 from igspark.scoring.dataset import Dataset
 from igspark.scoring.options import Options
 from igspark.scoring.scores import Scores
 from igspark.selection.options import SelectOptions
-from igspark.selection.picks import select_dataset
+from igspark.selection.picks import Selection, select_dataset
+
+
+@dataclass(frozen=True)
+class VectorOptions(Declared):
+    encoding: str = option(
+        "auto", "how raw columns become the outputCol", choices=("auto", "woe", "index")
+    )
 
 
 @with_accessors("featuresCol", "outputCol", "percentile")
+@declares(VectorOptions, "encoding")
 @declares(SelectOptions, "method", "keep", "min_score", numTopFeatures="k")
 @declares(
     Options,
-    "rank_by",
-    "categorical",
-    "numeric",
-    "binning",
-    "bins",
-    "missing",
-    "weight_col",
-    "count_col",
-    "entity_col",
-    "label_bins",
-    "label_case",
+    *(
+        own.name
+        for own in fields(Options)
+        if own.name not in ("label", "features", "exclude", "segment_by")
+    ),
 )
 class _SelectorParams(Stage, HasFeaturesCol, HasOutputCol):
     _defaults: ClassVar[dict[str, Any]] = {"numTopFeatures": 50}
@@ -79,20 +84,21 @@ class InfoGainSelector(_SelectorParams, Estimator["InfoGainSelectorModel"]):
         if inputs:  # the model's indices follow inputCols, not the DataFrame
             given = list(rows.schema.names.match(inputs, "", required=False))
             places = np.argsort(given).tolist()
-        chosen = sorted(picked.picks.index, key=lambda table: places[tables["feature"][table]])
+        chosen = sorted(picked.picks.criteria, key=lambda table: places[tables["feature"][table]])
         fitted: dict[str, Any] = {
             "size": size,
             "chosen": [places[tables["feature"][table]] for table in chosen],
-            "names": list(picked.picks.loc[chosen, "feature"]),
-            "scores": scores_to_plain(picked.scores),
+            "names": list(picked.scores.rows.loc[chosen, "feature"]),
+            "scores": selection_to_plain(picked),
         }
         if inputs:
             fitted["dropped"] = sorted(set(rows.schema.names.names) - set(fitted["names"]))
-            encodings = [encoding_of(tables, table) for table in chosen]
-            fitted["encodings"] = encodings if self.isSet("outputCol") else None
+            method = self.getOrDefault("encoding")
+            encodings = (encoding_of(picked.scores, table, method) for table in chosen)
+            fitted["encodings"] = list(encodings) if self.isSet("outputCol") else None
         return self._copyValues(InfoGainSelectorModel(fitted=fitted))
 
-    def _how_many(self, features: int) -> int:
+    def _how_many(self, features: int) -> int | str:
         fraction = self._given("percentile")
         if fraction is not None and (self.isSet("numTopFeatures") or not 0 < fraction <= 1):
             raise IgsparkError(
@@ -122,7 +128,16 @@ class InfoGainSelectorModel(_SelectorParams, Fitted, Model):
     @property
     def scores(self) -> Scores:
         """The ranking of all the features."""
-        return scores_from_plain(self._fitted["scores"])
+        return selection_from_plain(self._fitted["scores"]).scores
+
+    @property
+    def selection(self) -> Selection:
+        """The picks in order, each with its criterion."""
+        if "columns" in self._fitted["scores"]:
+            raise IgsparkError(
+                "A model saved in version 1 did not keep the order of its picks. Fit it again."
+            )
+        return selection_from_plain(self._fitted["scores"])
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         fitted, output = self._fitted, self.getOutputCol()

@@ -16,6 +16,11 @@ FLAG_WORDS = {
     "chance": "It does no better than random noise often would.",
     "no_cut": "Weka's rule found no cut worth its cost, so only missing rows add to its gain.",
 }
+VALIDATION_WORDS = {
+    "shifted": "Its values are spread differently on the other rows.",
+    "faded": "It tells less than half as much there.",
+    "reversed": "What it said before misleads there.",
+}
 
 
 def shown_flags(flags: Sequence[str], rank_by: str) -> list[str]:
@@ -63,8 +68,14 @@ class Ranking(NamedTuple):
     rank_by: str
     segment_columns: list[str]
     notices: Sequence[str]
+    classes: Mapping[Any, float]  # with their weights
+    positive: Any  # None unless there are two classes
     working: Callable[[int], Working] | None  # by the index of `rows`
-    positive: str = ""  # the class whose rate the trends follow
+    bins: Callable[[int], pd.DataFrame | None]
+    validation: pd.DataFrame | None = None
+    pairs: pd.DataFrame | None = None
+    picks: Sequence[str] | None = None
+    passed_over: pd.DataFrame | None = None
     history: pd.DataFrame | None = None  # result rows of this and earlier runs, with `run_date`
 
     @property

@@ -10,7 +10,7 @@ from igspark.measures.arrays import Array, ratio
 from igspark.report.content import FLAG_WORDS, Working
 from igspark.report.held_out import held_out_steps
 from igspark.report.terminal import as_text, grid
-from igspark.text import segment_name, shown
+from igspark.text import clipped, segment_name
 
 LISTED_VALUES, LISTED_CLASSES, SPELLED_TERMS = 20, 12, 4
 
@@ -20,7 +20,7 @@ def folded(working: Working) -> pd.DataFrame:
     table, row = working.table, working.row
     listed = 0 if working.hides_values else min(working.listed, LISTED_VALUES)
     known = table.iloc[: len(table) - bool(row["missing"])]
-    names, rows = [shown(name) for name in known.index[:listed]], list(known.to_numpy()[:listed])
+    names, rows = [clipped(name) for name in known.index[:listed]], list(known.to_numpy()[:listed])
     if row["levels"] > listed:
         noun = "bins" if row["kind"] == "numeric" else "values"
         names.append(f"({row['levels'] - listed:,} {'other ' * bool(listed)}{noun})")
@@ -28,7 +28,7 @@ def folded(working: Working) -> pd.DataFrame:
     if row["missing"]:
         names.append("(missing)")
         rows.append(table.to_numpy()[-1])
-    return pd.DataFrame(rows, names, [shown(name) for name in table.columns])
+    return pd.DataFrame(rows, names, [clipped(name) for name in table.columns])
 
 
 def commonest_classes(table: pd.DataFrame, most: int) -> pd.DataFrame:
@@ -43,7 +43,7 @@ def commonest_classes(table: pd.DataFrame, most: int) -> pd.DataFrame:
 
 def explain(working: Working) -> str:
     row, table = working.row, folded(working)
-    name, label = shown(row["feature"]), shown(working.table.columns.name)
+    name, label = clipped(row["feature"]), clipped(working.table.columns.name)
     where = f" where {segment_name(working.segment)}" if working.segment else ""
     title = f"What {name} (A) tells about {label} (D){where}: {row['rows']:,} rows, in bits\n"
     parts: list[RenderableType] = [Text(title), *held_out_steps(working)]

@@ -11,7 +11,7 @@ from rich.text import Text
 from igspark.measures.heldout import log_ratio
 from igspark.report.content import Working
 from igspark.report.terminal import grid
-from igspark.text import shown
+from igspark.text import clipped
 
 LISTED_VALUES, LISTED_CLASSES = 20, 8
 SAME = {"values": "value", "bins": "bin", "day": "day of the month"}
@@ -23,7 +23,7 @@ def held_out_steps(working: Working) -> Iterator[RenderableType]:
     how = f"Hide one row's label, and guess it from the other rows with the same {same}."
     if held.entity:
         how = (
-            f"Deal the values of {shown(held.entity)} into five groups. Hide one group's labels, "
+            f"Deal the values of {clipped(held.entity)} into five groups. Hide one group's labels, "
             f"and guess each from the other groups' rows with the same {same}."
         )
     how += f" Each of the {held.days} days is guessed from itself alone." * bool(held.days)
@@ -75,19 +75,20 @@ def _by_value(
     alike, others, name = (
         counts[value, label] - 1,
         totals[value, 0] - 1,
-        shown(table.columns[label]),
+        clipped(table.columns[label]),
     )
     if alike >= 0:
         guess, rate = prior[label] * 2 ** bits[value, label], prior[label]
         yield _paragraph(
-            f"For example, take a row of class {name} at {shown(table.index[value])}. Of the other "
+            f"For example, take a row of class {name} at {clipped(table.index[value])}. "
+            "Of the other "
             f"{others:,.0f} rows there, {alike:,.0f} are {name}, against {rate:.1%} of all other "
             f"rows. The guess is ({alike:,.0f} + {alpha:,.0f} × {rate:.3f}) / ({others:,.0f} + "
             f"{alpha:,.0f}) = {guess:.1%}, so the row saves log2({guess:.1%} / {rate:.1%}) = "
             f"{bits[value, label]:.3f} bits."
         )
     classes = range(counts.shape[1] if counts.shape[1] <= LISTED_CLASSES else 0)
-    groups = {shown(table.index[n]): [n] for n in range(min(listed, LISTED_VALUES))}
+    groups = {clipped(table.index[n]): [n] for n in range(min(listed, LISTED_VALUES))}
     groups["(the rest)"] = list(
         range(min(listed, LISTED_VALUES), len(table) - bool(working.row["missing"]))
     )
@@ -104,8 +105,8 @@ def _by_value(
         if at
     )
     headings = [
-        shown(table.index.name),
-        *(shown(table.columns[c]) for c in classes),
+        clipped(table.index.name),
+        *(clipped(table.columns[c]) for c in classes),
         "rows",
         "bits saved",
     ]

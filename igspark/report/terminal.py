@@ -9,7 +9,13 @@ from rich.table import Table
 from rich.text import Text
 
 from igspark.measures.catalogue import CATALOGUE, CHANCE_AWARE
-from igspark.report.content import FLAG_WORDS, Ranking, shown_flags, trend_words
+from igspark.report.content import (
+    FLAG_WORDS,
+    VALIDATION_WORDS,
+    Ranking,
+    shown_flags,
+    trend_words,
+)
 from igspark.text import segment_name, shown
 
 BAR_WIDTH = 16
@@ -59,7 +65,8 @@ def ranking_text(ranking: Ranking, top: int | None = None, most_segments: int | 
             flags.update(own_flags)
         fullest = own.iloc[own["rows"].argmax()]
         about = f"{fullest['rows']:,} rows, label entropy {fullest['label_entropy']:.4f} bits"
-        about += f"; trends are in the rate of {ranking.positive!r}" * bool(ranking.positive)
+        if ranking.positive is not None and "trend" in own and own["trend"].any():
+            about += f"; trends are in the rate of {shown(ranking.positive)!r}"
         parts.append(Text(f"\n{segment_name(segment)}: {about}\n" if segment else f"{about}\n"))
         parts.append(grid(headings, rows, left={1, *range(len(headings) - 3, len(headings))}))
         if len(best) < len(own):
@@ -83,6 +90,55 @@ def picks_text(picks: pd.DataFrame, title: str) -> str:
     )
     headings = ["pick", "feature", "kind", "held-out", "criterion", "flags"]
     return as_text(Group(Text(f"{title}\n"), grid(headings, rows, left={1, 2, 5})))
+
+
+def passed_over_text(rows: pd.DataFrame, most: int = 20) -> str:
+    lines = ([shown(own.feature), shown(own.redundant_with)] for own in rows[:most].itertuples())
+    more = Text(f"and {len(rows) - most:,} more" * (len(rows) > most))
+    return as_text(
+        Group(grid(["passed over", "adds little beside"], lines, {0, 1}), more)
+    ).rstrip() * bool(len(rows))
+
+
+def pairs_text(rows: pd.DataFrame, label: str, top: int = 15) -> str:
+    copies = rows[rows["is_copy"]].sort_values("overlap", ascending=False, kind="stable")
+    parts: list[RenderableType] = []
+    for title, own in {
+        "Near-copies (an overlap of 1 is the same column)": copies,
+        f"Pairs that tell more about {label!r} together than apart (bits)": rows[rows["is_real"]],
+    }.items():
+        lines = (
+            [shown(p.first), shown(p.second), f"{p.overlap:.2f}", f"{p.synergy:.4f}"]
+            for p in own[:top].itertuples()
+        )
+        table = grid(["first", "second", "overlap", "synergy"], lines, {0, 1})
+        parts += [
+            Text(f"{title}\n"),
+            table if len(own) else Text(f"None, among {len(rows):,} pairs."),
+        ]
+        parts.append(Text(f"and {len(own) - top:,} more\n" * (len(own) > top)))
+    return as_text(Group(*parts)).rstrip()
+
+
+def validation_text(rows: pd.DataFrame) -> str:
+    lines = (
+        [
+            shown(own.feature),
+            f"{own.heldout_gain:.4f}",
+            f"{own.later_gain:.4f}",
+            f"{own.psi:.3f}",
+            " ".join(own.flags),
+        ]
+        for own in rows.itertuples()
+    )
+    raised = {flag for own in rows["flags"] for flag in own}
+    words = "".join(
+        f"\n{flag}: {text}" for flag, text in VALIDATION_WORDS.items() if flag in raised
+    )
+    table = grid(["feature", "held-out", "later", "PSI", "flags"], lines, {0, 4})
+    return as_text(
+        Group(Text("The same bins and rates on the other rows\n"), table, Text(words))
+    ).rstrip()
 
 
 def confusion_text(matrix: pd.DataFrame) -> str:

@@ -85,7 +85,7 @@ class Dataset:
             slot["idx"] for kind, own in attributes.items() if kind != "numeric" for slot in own
         }
         named = kinds.named | nominal.difference(kinds.numeric)
-        return Kinds([*named], kinds.numeric, named)
+        return kinds._replace(categorical=[*named], named=named)
 
     def counted(self, work: Callable[[Passes, CountPlan], Made]) -> Made:
         """What `work` makes of the rows. If they differ between its passes, of a copy of them."""
@@ -157,6 +157,7 @@ def plan_for(schema: CountSchema, features: Any, kinds: Kinds) -> CountPlan:
         features,
         kinds.named,
         viewed=kinds.viewed,
+        marks=kinds.marks,
         segmenter=ByColumns(segments) if segments else None,
         pools=bool(segments),
         splits_tables=not segments,  # or the driver would get a piece of each from every share

@@ -1,5 +1,7 @@
 """Warnings about a feature that its scores alone would not give."""
 
+from typing import Any
+
 import numpy as np
 
 from igspark.measures.arrays import Array, ratio
@@ -14,9 +16,10 @@ ENTITY_BITS = 30
 def flags_of(tables: FeatureTables) -> dict[str, Array]:
     numeric, levels = tables["numeric"], tables["levels"]
     identifier = np.isin(tables["feature"], identifiers(tables))
-    constant = np.where(numeric, tables["distinct"], levels) + (tables["missing"] > 0) <= 1
+    constant = np.maximum(tables["distinct"] * numeric, levels) + (tables["missing"] > 0) <= 1
     chance = (margin_over_chance(tables, tables.measured) <= 0) & ~constant
     no_cut = numeric & (levels <= 1) & (tables.summarizer.binning.method == "mdl")
+    no_cut &= ~np.isin(tables["feature"], [*tables.summarizer.kinds.cuts])
     return {
         "constant": constant,
         "identifier": identifier,
@@ -37,6 +40,11 @@ def margin_over_chance(tables: FeatureTables, own: Array) -> Array:
         1.5 + np.minimum(0.45 * np.log2(freedom), 2) + np.log2(np.maximum(own["readings"], 1.0)) / 2
     )
     return tables.evidence(own) - bar
+
+
+def luck_among(columns: Any) -> Array:
+    """How many bits further the luckiest of so many noise columns goes."""
+    return 1.35 * np.log2(np.maximum(columns, 1.0))
 
 
 def identifiers(tables: FeatureTables) -> Array:

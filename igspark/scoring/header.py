@@ -14,6 +14,7 @@ HEADER_KEY = "igspark.counts"  # in the metadata of the `feature` column
 STORED_OPTIONS = (
     *("label", "rank_by", "categorical", "numeric", "binning", "bins", "missing"),
     *("weight_col", "count_col", "segment_by", "label_bins", "label_case", "entity_col"),
+    *("min_bin_share", "cuts", "special_values", "positive"),
 )
 
 

@@ -4,7 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from igspark.counting.partial import FORMS, MISSING, REST, SPECIAL, VALUE, VALUES, PartialCounts
+from igspark.counting.partial import (
+    FORMS,
+    MISSING,
+    REST,
+    SPECIAL,
+    VALUE,
+    VALUES,
+    PartialCounts,
+    midpoints,
+)
 from igspark.counting.plan import TEXT_BYTES
 from igspark.counting.values import ValueType
 from igspark.measures.arrays import Array, ranks_within, renumber, spans, stable_order
@@ -70,7 +79,12 @@ class Listing:
 
 
 def contingency_of(
-    table: PartialCounts, kind: ValueType, classes: list[Any], amount: str, most: int | None
+    table: PartialCounts,
+    kind: ValueType,
+    classes: list[Any],
+    amount: str,
+    most: int | None,
+    cuts: list[Any] | None = None,
 ) -> Contingency:
     """Of one table's bins; or of its values, if the `most` of those to list is given."""
     levels, cells, place = table.levels, table.cells, {name: c for c, name in enumerate(classes)}
@@ -79,7 +93,7 @@ def contingency_of(
     counts[cells["level"], label] = cells[amount]
     shown, apart = (np.flatnonzero(levels["role"] == role) for role in (VALUE, SPECIAL))
     if most is None:
-        values = kind.cuts_between(levels[shown])
+        values = cuts or kind.cuts_between(levels[shown])
     else:
         text = table.texts.of(table.identities[shown])
         if kind.family == "string":  # a rare value's text may not have been kept
@@ -95,4 +109,10 @@ def contingency_of(
     is_rest[shown] = is_rest[apart] = False
     specials = kind.to_python(levels["low"][apart]) if len(apart) else []
     special = dict(sorted(zip(specials, counts[apart], strict=True), key=lambda own: own[0]))
-    return Contingency(values, counts[shown], is_rest @ counts, is_missing @ counts, special)
+    listed = counts[shown]
+    if cuts:  # the user's own, between some of which there may be no rows
+        listed = np.zeros((len(cuts) + 1, len(classes)))
+        np.add.at(
+            listed, kind.keys_at_most(cuts).searchsorted(midpoints(levels[shown])), counts[shown]
+        )
+    return Contingency(values, listed, is_rest @ counts, is_missing @ counts, special)

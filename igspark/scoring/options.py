@@ -8,7 +8,10 @@ from igspark.measures.catalogue import RANKING
 
 MAX_BINS = 1000
 KINDS = ("categorical", "numeric")
-SCORING_OPTIONS = ("rank_by", "numeric", "binning", "bins", "missing")  # these never change counts
+SCORING_OPTIONS = (  # these can be chosen after counting
+    *("rank_by", "numeric", "binning", "bins", "min_bin_share", "missing", "positive"),
+    *("special_values", "cuts"),
+)
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,25 @@ class Options(Declared):
     categorical: tuple[str, ...] = option((), "columns to read as categories", names=True)
     numeric: tuple[str, ...] = option((), "columns to read as numbers, and bin", names=True)
     binning: str = option(
-        "mdl", "how numeric columns are cut", choices=("mdl", "threshold", "quantile")
+        "mdl", "how numeric columns are cut", choices=("mdl", "threshold", "quantile", "monotone")
     )
-    bins: int = option(10, "the number of bins under quantile binning", least=2, most=MAX_BINS)
+    bins: int = option(
+        10, "the number of quantiles, and the most bins otherwise made", least=2, most=MAX_BINS
+    )
+    min_bin_share: float = option(
+        0.05, "the least share of the rows in a monotone bin", least=0.0, most=0.5
+    )
+    cuts: dict[str, list[Any]] | None = option(
+        None, "your own cut points, for each named column", by_column=True
+    )
+    special_values: dict[str, list[Any]] | None = option(
+        None,
+        "numbers that mean something else, such as -999: in all columns, or in each named one",
+        by_column=True,
+    )
+    positive: Any = option(
+        None, "the class that rates are about; the rarer one if not given", value=True
+    )
     missing: str = option(
         "value",
         "missing is a value of its own, or is spread as Weka does",

@@ -76,9 +76,10 @@ def rank(tables: FeatureTables, rank_by: str, positive: Any) -> pd.DataFrame:
     columns["reading"] = np.array(READING_NAMES, object)[tables["reading"][order]]
     has_no_trend = raised["chance"] | raised["constant"] | raised["identifier"]
     columns["trend"] = np.array(TRENDS, object)[(_trends(tables, positive) * ~has_no_trend)[order]]
+    has_cuts = (tables["levels"] > 1) | np.isin(tables["feature"], [*tables.summarizer.kinds.cuts])
     cuts, flags = np.empty((2, len(order)), object)
     cuts.fill([])  # rows share their lists, which would otherwise outweigh all their numbers
-    for table in tables.in_quick_order(np.flatnonzero(tables["numeric"] & (tables["levels"] > 1))):
+    for table in tables.in_quick_order(np.flatnonzero(tables["numeric"] & has_cuts)):
         cuts[table] = tables.cuts(table)
     for _, at in members(np.packbits(list(raised.values()), axis=0)[0]):
         flags[at] = pd.Series([[flag for flag, own in raised.items() if own[at[0]]]]).to_numpy()

@@ -27,14 +27,19 @@ def grouped(numbers: PartialCounts, starts: Array) -> PartialCounts:
 def joined_down(bins: PartialCounts, most: int) -> PartialCounts:
     """Ordered bins, with neighbours joined in any table that has more than `most`."""
     table = renumber(bins.table_keys()[bins.known])[1]
-    quantile = quantile_of(table, bins.per_level("rows")[bins.known], most)
+    quantile = quantile_of(table, bins.per_level("rows")[bins.known], most, by_middle=True)
     return grouped(bins, run_starts(table, quantile) | (np.bincount(table) <= most)[table])
+
+
+def are_rare(rows: Array, of_all: Array) -> Array:
+    return rows < np.minimum(RARE_ROWS, RARE_SHARE * of_all)
 
 
 def rare_pooled(values: PartialCounts) -> PartialCounts:
     table, rows = renumber(values.table_keys())[1], values.per_level("rows")
-    least = np.minimum(RARE_ROWS, RARE_SHARE * np.bincount(table, rows))[table]
-    is_rare = (values.known & (rows < least)) | (values.levels["role"] == REST)
+    is_rare = (values.known & are_rare(rows, np.bincount(table, rows)[table])) | (
+        values.levels["role"] == REST
+    )
     pool = np.empty(len(table), np.intp)
     pool[table[is_rare]] = np.flatnonzero(is_rare)
     kept, target = renumber(np.where(is_rare, pool[table], np.arange(len(table))))
@@ -62,10 +67,7 @@ def trends(bins: PartialCounts) -> Array:
     crowding = np.maximum(np.bincount(table) / TREND_BINS, 1)[table]
     starts = run_starts(table, (ranks_within(table) / crowding).astype(int))
     group, table = (np.cumsum(starts) - 1)[cells["level"]], table[starts]
-    order = sorted(
-        range(len(bins.classes)), key=lambda c: (bins.classes[c] is None, bins.classes[c])
-    )
-    place = np.argsort(order)[cells["label"]]
+    place = bins.class_places()[cells["label"]]
     weight, rows = (np.bincount(group, cells[own]) for own in ("weight", "rows"))
     mean, square = (
         ratio(np.bincount(group, cells["weight"] * own), weight) for own in (place, place**2)

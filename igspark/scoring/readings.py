@@ -15,8 +15,8 @@ from igspark.measures.arrays import (
     records,
     renumber,
     run_starts,
-    sums_before,
 )
+from igspark.measures.binning import quantile_of
 from igspark.measures.heldout import CURVE, GUESS, curves_of, guesses_of, standard_error
 
 HALVINGS = 8  # up to 256 quantiles
@@ -73,7 +73,11 @@ def read_numbers(
     (size, table, _, cells), known = numbers.tables()[0], numbers.known
     rows = numbers.per_level("rows")
     is_spike = _spikes(table, rows * known, np.bincount(table, rows, size))
-    plain, spiked = (_quantiles(table, rows * own) for own in (known, known & ~is_spike))
+    is_spike &= numbers.levels["low"] == numbers.levels["high"]
+    plain, spiked = (
+        quantile_of(table, rows * own, 2**HALVINGS, by_middle=True)
+        for own in (known, known & ~is_spike)
+    )
     starts = run_starts(table, plain, spiked, option_bin, is_spike) | is_spike | ~known
     starts |= has_values[table]
     atom, firsts = np.cumsum(starts) - 1, np.flatnonzero(starts)
@@ -168,12 +172,6 @@ def _spikes(table: Array, rows: Array, totals: Array) -> Array:
     is_large = rows >= np.maximum(SPIKE_SHARE * totals[table], SPIKE_ROWS)
     neighbours = np.maximum(before, after)
     return is_large & (rows >= SPIKE_HEIGHT * neighbours) & (neighbours > 0)
-
-
-def _quantiles(table: Array, rows: Array) -> Array:
-    """The finest quantile in which each level's middle row falls."""
-    middle = ratio(sums_before(table, rows) + rows / 2, np.bincount(table, rows)[table])
-    return np.minimum(middle * 2**HALVINGS, 2**HALVINGS - 1).astype(np.int16)
 
 
 def _heads(table: Array, bin_number: Array, is_loose: Array) -> Array:

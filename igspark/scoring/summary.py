@@ -7,7 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from igspark.counting.blocks import packed
-from igspark.counting.partial import BEST, BINS, NO_COUNTS, POOLED, VALUES, PartialCounts
+from igspark.counting.marks import marked
+from igspark.counting.partial import (
+    BEST,
+    BINS,
+    EIGHTHS,
+    HOUR,
+    NO_COUNTS,
+    POOLED,
+    SPECIAL,
+    VALUES,
+    PartialCounts,
+)
 from igspark.counting.plan import CountPlan
 from igspark.counting.schema import STRING
 from igspark.measures.arrays import Array, fill, join_records, ratio, records
@@ -39,6 +50,7 @@ TABLE = np.dtype(
         ("unique_share", "f4"),  # values ÷ rows, leaving aside missing and the commonest value
         ("dispersion", "f4"),  # of those values' rows: variance ÷ mean
         *(("numeric", "?"), ("trend", "i1")),
+        ("best_form", "i1"),  # BINS, or the cycle that its BEST table is of
         ("shows_best", "?"),  # whether its readable bins are those of its best reading
     ]
 )
@@ -81,6 +93,10 @@ class Summarizer:
     def __call__(
         self, plan: CountPlan, counts: PartialCounts, fraction: float
     ) -> tuple[ShardSummary, PartialCounts]:
+        for special, at in marked(counts, [own for own in plan.marks if not own.are_cuts]):
+            levels = counts.levels[at]
+            is_special = (levels["low"] == levels["high"]) & np.isin(levels["low"], special.keys)
+            counts.levels["role"][at[is_special]] = SPECIAL
         plain, folded, form = counts.unfolded(), counts.by_fold(), counts.levels["form"]
         of_numbers, listed, readings = self._numbers(plan, plain, folded)
 
@@ -134,7 +150,7 @@ class Summarizer:
             return facts, numbers, []
         fill(facts, describe(numbers, plan.schema))
         facts["rows"] = np.bincount(table, numbers.per_level("rows"))
-        starts = starts_of_bins(numbers, self.binning)
+        starts = starts_of_bins(numbers, self.binning, plan.marks)
         bins, best, readings = grouped(numbers, starts), NO_COUNTS, np.zeros(0, READING)
 
         is_text = np.isin(
@@ -167,7 +183,9 @@ class Summarizer:
         measured[1]["numeric"] = True
         if self.is_full:
             measured[0]["information_value"] = information_values(rare_pooled(values))
-        listed = PartialCounts.join([values, bins, best])._replace(texts=plain.texts)
+        eighths = joined_down(numbers, 8) if self.is_full and not plan.pools else NO_COUNTS
+        eighths.levels["form"] = EIGHTHS
+        listed = PartialCounts.join([values, bins, best, eighths])._replace(texts=plain.texts)
         return join_records(measured), listed, [self._keyed(readings, facts)]
 
     def _read(
@@ -190,6 +208,7 @@ class Summarizer:
         if self.binning.uses_label:  # and so has seen every fold
             distinct = np.bincount(table[known], values_in(numbers.where(known)), size)
             cut_cost += np.maximum(log2(distinct), 0) if folds == 1 else np.inf
+            cut_cost[np.isin(facts["feature"], [*self.kinds.cuts])] = 0
         ways = read_numbers(
             folded.where(form == BINS), folds, option_bin, cut_cost, has_values, is_text
         )
@@ -215,6 +234,7 @@ class Summarizer:
         cycles = cycles.where((facts["reading"][owner] == of_cycles["reading"])[of_level])
         best = PartialCounts.join([best, cycles, NO_COUNTS])
         best.levels["form"], facts["scale"] = BEST, 1
+        facts["best_form"] = np.maximum(facts["reading"] - FIRST_CYCLE + HOUR, BINS)
         if self.spreads_missing or plan.schema.weight_col:
             facts["scale"] = self._measured(self._sums(best))["scale"]
         return readings, best
@@ -226,7 +246,9 @@ class Summarizer:
         of_bin, of_best = bins.tables()[0].table, best.tables()[0].table
         is_cycle = facts["reading"] >= FIRST_CYCLE
         facts["shows_best"] = is_cycle | (np.bincount(of_bin, bins.known) < 2)
-        facts["shows_best"] |= self.binning.uses_label and _folds(plan) > 1
+        facts["shows_best"] |= self.binning.method in ("mdl", "threshold") and _folds(plan) > 1
+        facts["shows_best"] &= ~np.isin(facts["feature"], [*self.kinds.cuts])
+        facts["shows_best"] &= is_cycle | (self.binning.method != "monotone")
         ordered = joined_down(
             best.where((facts["shows_best"] & ~is_cycle)[of_best]), self.binning.bins
         )

@@ -60,6 +60,8 @@ class FeatureTables:
         return self.plan.schema.type_of(int(self["feature"][table]), self._form(table))
 
     def cuts(self, table: int) -> list[Any]:
+        if own := self._own_cuts(table):
+            return [*own]
         bins = self._listing_of(table).levels(*self._key(table), BINS)
         return self.type_of(table).cuts_between(bins[bins["role"] == VALUE])
 
@@ -67,7 +69,9 @@ class FeatureTables:
         """The table that Weka's measures are taken from."""
         most = None if self["numeric"][table] else self.summarizer.listed_values
         counts = self.counts(table, self._form(table))
-        return contingency_of(counts, self.type_of(table), self.classes, amount, most)
+        return contingency_of(
+            counts, self.type_of(table), self.classes, amount, most, self._own_cuts(table)
+        )
 
     def counts(self, table: int, form: int) -> PartialCounts:
         return self._listing_of(table).table(*self._key(table), form)
@@ -75,6 +79,9 @@ class FeatureTables:
     def in_quick_order(self, tables: Array) -> list[int]:
         """In an order in which each listing is unpacked only once."""
         return list(tables[np.argsort(self["listing"][tables], kind="stable")].tolist())
+
+    def _own_cuts(self, table: int) -> list[Any] | None:
+        return self.summarizer.kinds.cuts.get(int(self["feature"][table]))
 
     def _key(self, table: int) -> tuple[int, int]:
         return int(self["feature"][table]), int(self["segment"][table])

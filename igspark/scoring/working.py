@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from igspark.counting.partial import BEST, BINS, HOUR
+from igspark.counting.partial import BEST
 from igspark.measures.heldout import ALPHAS
 from igspark.report.content import HeldOut, Working
 from igspark.scoring.listing import Contingency, contingency_of
@@ -51,7 +51,7 @@ def _best_table(
     if not len(counts.levels) or reading == AS_VALUES:
         return None
     is_cycle = reading >= FIRST_CYCLE
-    kind = tables.plan.schema.type_of(feature, HOUR if is_cycle else BINS)
+    kind = tables.plan.schema.type_of(feature, tables["best_form"][table])
     found = contingency_of(counts, kind, tables.classes, "rows", 31 if is_cycle else None)
     return _frame(tables, row, found, not is_cycle)
 

@@ -1,9 +1,9 @@
-"""`select`: greedy picks by one of four criteria."""
+"""`select`, and the `Selection` that it returns."""
 
 import logging
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,25 +16,45 @@ from igspark.counting.plan import CountPlan
 from igspark.errors import IgsparkError, notify
 from igspark.measures.arrays import Array
 from igspark.measures.catalogue import CHANCE_AWARE
-from igspark.measures.gain import ROUNDING
 from igspark.scoring.dataset import Dataset
+from igspark.scoring.flags import luck_among, margin_over_chance
 from igspark.scoring.options import Options
+from igspark.scoring.pair_tables import measure_pairs, most_paired
 from igspark.scoring.scores import Scores, score_dataset
+from igspark.selection.exact import ExactTerms
+from igspark.selection.greedy import Picks, pick_greedily
+from igspark.selection.heldout import HeldOutTerms
 from igspark.selection.options import SelectOptions
-from igspark.selection.pairs import measure_pairs
+
+CHANCE = "could be chance"
 
 
+def select(
+    df: DataFrame,
+    label: str,
+    k: int | str = SelectOptions.k,
+    method: str = SelectOptions.method,
+    keep: Sequence[str] = (),
+    min_score: float | None = None,
+    **options: Any,
+) -> "Selection":
+    """Pick up to `k` features. It takes the options of `score`; see docs/selection.md."""
+    wanted = SelectOptions.of(k=k, method=method, keep=keep, min_score=min_score)
+    dataset = Dataset(df, Options.of(label=label, **options), takes_vector=True)
+    return select_dataset(dataset, wanted)
+
+
+@dataclass(eq=False, repr=False)
 class Selection:
     """The picked features."""
 
-    def __init__(self, picks: pd.DataFrame, scores: Scores) -> None:
-        self.picks = picks  # indexed by table number
-        self.scores = scores  # of all the features
+    scores: Scores  # of all the features
+    picks: Picks
 
     @property
     def features(self) -> list[str]:
         """Names, in the order picked."""
-        return list(self.picks["feature"])
+        return list(self.scores.rows.loc[list(self.picks.criteria), "feature"])
 
     @property
     def notices(self) -> list[str]:
@@ -43,25 +63,29 @@ class Selection:
 
     def to_pandas(self) -> pd.DataFrame:
         """Each pick's order, its own gains and flags, and the criterion's value when picked."""
-        return self.picks.reset_index(drop=True)
+        rows, criteria = self.scores.rows, self.picks.criteria
+        rows = rows.loc[list(criteria)].assign(
+            pick_order=range(1, len(criteria) + 1), criterion=list(criteria.values())
+        )
+        columns = "pick_order feature kind heldout_gain info_gain adjusted_gain criterion flags"
+        return rows[columns.split()].reset_index(drop=True)
+
+    def passed_over(self) -> pd.DataFrame:
+        """The features that a pick made redundant, best first, each with that pick."""
+        rows, redundant = self.scores.rows, self.picks.redundant_with
+        own = rows.loc[rows.index.isin(redundant), ["feature", self.scores.rank_by]]
+        picks = rows.loc[[redundant[table] for table in own.index], "feature"]
+        return own.assign(redundant_with=picks.to_numpy()).reset_index(drop=True)
+
+    def to_html(self) -> str:
+        """The report of the scores, led by the picks."""
+        from igspark.report.page import ranking_page
+
+        content = self.scores.page_content()
+        return ranking_page(content._replace(picks=self.features, passed_over=self.passed_over()))
 
     def __repr__(self) -> str:
         return f"Selection({self.features})"
-
-
-def select(
-    df: DataFrame,
-    label: str,
-    k: int = SelectOptions.k,
-    method: str = SelectOptions.method,
-    keep: Sequence[str] = (),
-    min_score: float | None = None,
-    **options: Any,
-) -> Selection:
-    """Pick up to `k` features. It takes the options of `score`; see docs/selection.md."""
-    wanted = SelectOptions.of(k=k, method=method, keep=keep, min_score=min_score)
-    dataset = Dataset(df, Options.of(label=label, **options), takes_vector=True)
-    return select_dataset(dataset, wanted)
 
 
 def select_dataset(dataset: Dataset, wanted: SelectOptions) -> Selection:
@@ -72,26 +96,21 @@ def select_dataset(dataset: Dataset, wanted: SelectOptions) -> Selection:
     wanted.check_against(dataset.options)
     kept = kept_features(dataset.schema.names, wanted) if wanted.keep else []
 
-    def work(passes: Passes, plan: CountPlan) -> tuple[Scores, dict[int, float]]:
+    def work(passes: Passes, plan: CountPlan) -> Selection:
         scores = score_dataset(dataset, passes, replace(plan, padding=[*plan.padding, *kept]))
         first = scores.tables["feature"].searchsorted(kept).tolist()
         if wanted.method == "top":
-            return scores, best_of(scores.rows, first, wanted, scores.rank_by)
-        return scores, _greedy_picks(scores, first, wanted, passes)
+            return Selection(scores, Picks(best_of(scores, scores.rows, first, wanted), {}))
+        return Selection(scores, _greedy_picks(scores, first, wanted, passes))
 
-    scores, picks = dataset.counted(work)
-    chosen = scores.rows.loc[
-        list(picks), ["feature", "kind", "heldout_gain", "info_gain", "adjusted_gain", "flags"]
-    ]
-    chosen.insert(0, "pick_order", range(1, len(picks) + 1))
-    chosen.insert(6, "criterion", list(picks.values()))
-    if len(picks) < wanted.k:
-        notify(scores.notices, _shortfall(scores, len(picks), wanted))
-    for name, flags in zip(chosen["feature"], chosen["flags"], strict=True):
-        if "leak" in flags:
-            notify(scores.notices, leak_notice(name), level=logging.INFO)
-            warnings.warn(leak_notice(name), stacklevel=3)
-    return Selection(chosen, scores)
+    picked = dataset.counted(work)
+    if len(picked.features) < wanted.most and (wanted.k != "auto" or not picked.features):
+        notify(picked.notices, _shortfall(picked, wanted))
+    for row in picked.to_pandas().itertuples():
+        if "leak" in row.flags:
+            notify(picked.notices, leak_notice(row.feature), level=logging.INFO)
+            warnings.warn(leak_notice(row.feature), stacklevel=3)
+    return picked
 
 
 def leak_notice(name: str) -> str:
@@ -99,94 +118,99 @@ def leak_notice(name: str) -> str:
 
 
 def kept_features(names: Names, wanted: SelectOptions) -> list[int]:
-    kept = list(
-        dict.fromkeys(n for name in wanted.keep for n in names.match([name], "The feature to keep"))
-    )
-    if len(kept) > wanted.k:
+    kept = {n: None for name in wanted.keep for n in names.match([name], "The feature to keep")}
+    if len(kept) > wanted.most:
         raise IgsparkError(
             f"keep names {len(kept)} features, more than the {wanted.k} to pick. "
             "Pick more, or keep fewer."
         )
-    return kept
+    return list(kept)
 
 
 def best_of(
-    ranking: pd.DataFrame, kept: list[int], wanted: SelectOptions, rank_by: str
+    scores: Scores, rows: pd.DataFrame, kept: list[int], wanted: SelectOptions
 ) -> dict[int, float]:
-    """The picks of `top` by table number, in order, each with its score."""
-    best = list(dict.fromkeys([*kept, *_eligible(ranking, wanted, rank_by)[: wanted.k]]))[
-        : wanted.k
-    ]
-    return dict(zip(best, ranking.loc[best, rank_by], strict=True))
+    """The picks of `top` among one segment's rows: by table number, each with its score."""
+    eligible = rows.index[~np.any(list(_barred(scores, rows, wanted).values()), axis=0)]
+    best = list(dict.fromkeys([*kept, *eligible[: wanted.most]]))[: wanted.most]
+    return dict(zip(best, rows.loc[best, scores.rank_by], strict=True))
 
 
-def _greedy_picks(
-    scores: Scores, kept: list[int], wanted: SelectOptions, passes: Passes
-) -> dict[int, float]:
-    tables, rank_by, feature = (
-        scores.tables,
-        scores.rank_by.replace("heldout", "adjusted"),
-        scores.tables["feature"],
-    )
-    candidates = np.union1d(_eligible(scores.rows, wanted, rank_by), kept).astype(np.int64)
-    numeric = tables.in_quick_order(candidates[tables["numeric"][candidates]])
-    cuts = {int(feature[t]): tables.type_of(t).keys_at_most(tables.cuts(t)) for t in numeric}
-    plan, relevance = replace(tables.plan, cuts=cuts, zones={}, viewed=frozenset()), tables[rank_by]
-    picks: dict[int, float] = {}
-    criterion, summed = relevance.copy(), np.zeros(len(relevance))
-    while len(candidates):
-        picked = kept[len(picks)] if len(picks) < len(kept) else _first_best(candidates, criterion)
-        picks[picked] = float(criterion[picked])
-        candidates = candidates[candidates != picked]
-        if len(picks) == wanted.k or not len(candidates):
-            break
-        with_label = wanted.method != "mrmr"
-        pairs = measure_pairs(
-            passes, plan, int(feature[picked]), feature[candidates], with_label, rank_by
+def _greedy_picks(scores: Scores, kept: list[int], wanted: SelectOptions, passes: Passes) -> Picks:
+    tables, rows, barred = scores.tables, scores.rows, _barred(scores, scores.rows, wanted)
+    real = rows.index[~np.any(list(barred.values()), axis=0)]
+    if scores.rank_by != "heldout_gain":
+        exact = ExactTerms(
+            passes, tables, np.union1d(real, kept).astype(int), scores.rank_by, wanted.method
         )
-        summed[candidates] += pairs.gain
-        if wanted.method == "mrmr":
-            criterion = relevance - summed / len(picks)
-        elif wanted.method == "jmi":
-            criterion = summed
-        else:
-            conditional = np.maximum(pairs.gain - relevance[picked], 0)
-            criterion[candidates] = np.minimum(criterion[candidates], conditional)
-        if rank_by == "adjusted_gain":
-            candidates = candidates[~pairs.is_copy | np.isin(candidates, kept)]
-    return picks
+        return pick_greedily(exact, wanted.method, kept, wanted.most)
 
-
-def _eligible(ranking: pd.DataFrame, wanted: SelectOptions, rank_by: str) -> pd.Index:
-    return ranking.index[~np.any(list(_passed_over(ranking, wanted, rank_by).values()), axis=0)]
-
-
-def _first_best(candidates: Array, criterion: Array) -> int:
-    own = criterion[candidates]
-    return int(candidates[np.argmax(own >= own.max() - ROUNDING)])
-
-
-def _passed_over(ranking: pd.DataFrame, wanted: SelectOptions, rank_by: str) -> dict[str, Array]:
-    """The features that are not candidates, by reason."""
-    score, by_default = ranking[rank_by].to_numpy(), rank_by in CHANCE_AWARE
-    identifier, constant, chance = (
-        np.array([flag in own for own in ranking["flags"]])
-        for flag in ("identifier", "constant", "chance")
+    # A column that is worthless alone may matter in a pair, though not to mRMR.
+    unproven = (
+        barred.pop(CHANCE) & ~np.any(list(barred.values()), axis=0) & (wanted.method != "mrmr")
     )
+    candidates, most = (
+        list(dict.fromkeys([*kept, *real, *rows.index[unproven]])),
+        most_paired(tables),
+    )
+    if len(kept) > most:
+        raise IgsparkError(
+            f"{wanted.method} can keep at most {most:,} features. Keep fewer, or use top."
+        )
+    if len(candidates) > most:
+        notify(
+            scores.notices,
+            f"{wanted.method} chose among the best {most:,} of {len(candidates):,} features.",
+        )
+    paired = measure_pairs(passes, tables, np.sort(np.array(candidates[:most], int)))
+    scores.paired = paired
+    terms = HeldOutTerms(
+        tables, paired, np.isin(paired.tables, real), wanted.method, wanted.k == "auto"
+    )
+    criteria, redundant = pick_greedily(terms, wanted.method, kept, wanted.most)
+    return Picks(criteria, {table: pick for table, pick in redundant.items() if table in real})
+
+
+def _barred(scores: Scores, rows: pd.DataFrame, wanted: SelectOptions) -> dict[str, Array]:
+    """The rows that are not candidates, by reason."""
+    score, is_aware = (
+        rows[scores.rank_by].to_numpy(),
+        scores.rank_by in CHANCE_AWARE or wanted.k == "auto",
+    )
+    identifier, constant = (
+        np.array([flag in own for own in rows["flags"]]) & is_aware
+        for flag in ("identifier", "constant")
+    )
+    is_usable, chance = ~identifier & ~constant, (score == 0) & is_aware & (wanted.method == "top")
+    if wanted.k == "auto" or scores.rank_by in ("heldout_gain", "information_value"):
+        margin = margin_over_chance(scores.tables, scores.tables.measured[rows.index])
+        chance = _within_luck(np.where(is_usable, margin, -np.inf), wanted.k == "auto")
     return {
-        "are identifiers": identifier & by_default,
-        "are constant": constant & by_default,
-        "could be chance": chance & ~identifier & (by_default and wanted.method == "top"),
+        "are identifiers": identifier,
+        "are constant": constant,
+        CHANCE: chance & is_usable,
         "score under the minimum": score < (wanted.min_score or 0),
     }
 
 
-def _shortfall(scores: Scores, picked: int, wanted: SelectOptions) -> str:
-    rows, features = scores.rows, len(scores.schema.features)
-    reasons = {why: own.sum() for why, own in _passed_over(rows, wanted, scores.rank_by).items()}
-    reasons["are constant"] += features - len(rows)
-    reasons["are copies of a pick"] = len(_eligible(rows, wanted, scores.rank_by)) - picked
+def _within_luck(margin: Array, is_strict: bool) -> Array:
+    """Whether each could be the luckiest of the noise, which is the rest of the features.
+
+    Unless it is strict, the bar sinks as real features are found, as in Benjamini and Hochberg.
+    """
+    falling, size = -np.sort(-margin), np.isfinite(margin).sum()
+    before = np.arange(len(margin))
+    clears = falling > luck_among(size - before if is_strict else size / (before + 1))
+    return margin < falling[clears].min(initial=np.inf)
+
+
+def _shortfall(picked: Selection, wanted: SelectOptions) -> str:
+    scores, features = picked.scores, len(picked.scores.schema.features)
+    is_left = ~scores.rows.index.isin(picked.picks.criteria)
+    barred = _barred(scores, scores.rows, wanted)
+    reasons = {why: (own & is_left).sum() for why, own in barred.items()}
+    reasons["are constant"] += features - len(scores.rows)
+    reasons["add nothing to the picks"] = (is_left & ~np.any(list(barred.values()), axis=0)).sum()
     said = "".join(f", {times:,} {why}" for why, times in reasons.items() if times > 0)
-    return (
-        f"Picked {picked:,} of the {wanted.k:,} asked for: there are {features:,} features{said}."
-    )
+    asked = "" if wanted.k == "auto" else f" of the {wanted.k:,} asked for"
+    return f"Picked {len(picked.features):,}{asked}: there are {features:,} features{said}."

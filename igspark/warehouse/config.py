@@ -256,7 +256,7 @@ def _conflicts(written: Mapping[str, Any]) -> Iterator[str]:
         None,
         *ADDITIVE,
     ):
-        yield "select.method: adds up gains, so score.rank_by must be adjusted_gain or info_gain"
+        yield "select.method: adds up gains, so score.rank_by must be a gain in bits"
     for key in ("table", "jdbc.table"):
         same_place = all(
             at(f"input.jdbc.{own}") == at(f"output.jdbc.{own}") for own in ("url", "url_env")

@@ -29,7 +29,7 @@ def pick_orders(job: Job, days: Days, window: Window) -> dict[int, int]:
         table_of = dict(zip(rows["feature"], rows.index, strict=True))
         if df is None or not rows["label_entropy"].any():
             first = [table_of[name] for name in kept if name in table_of]
-            tables = list(best_of(rows, first, wanted, scores.rank_by))
+            tables = list(best_of(scores, rows, first, wanted))
         else:
             options = options_for(job, df)
             options["exclude"] += (names := options.pop("segment_by"))

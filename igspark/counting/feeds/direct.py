@@ -75,7 +75,7 @@ class DirectFeed:
         reason = "the input is a plain scan of Parquet files"
         if any(self.columns[n].metadata.get(TYPED_AS_TEXT) for n in features):
             reason = "the text was parsed once, into Parquet"
-        kinds = (plan.schema.type_of(n).family for n in features if n not in plan.cuts)
+        kinds = (plan.schema.type_of(n).family for n in features if n not in plan.groupings)
         histograms = sum(ODDS_OF_HISTOGRAM.get(kind, 1) for kind in kinds)
         slices = 1 + int(histograms / SLICE_HISTOGRAMS)
         if may_use_driver and size <= BATCH_BYTES and self._is_small:
