@@ -5,7 +5,7 @@ import sys
 import warnings
 from functools import partial
 
-from benchmarks import commands, memory, models, quality, scaling, scoring, stages
+from benchmarks import commands, jobs, memory, models, quality, scaling, scoring, stages
 
 PARQUET = (
     *("mixed", "ints", "wide", "40M rows", "5,000 columns", "5,000 files", "one row group", "zstd"),
@@ -15,7 +15,7 @@ DATAFRAMES = ("mixed, not a scan", "ints, not a scan", "wide, not a scan", "ORC"
 OTHERS = (
     *(scoring.recipes, scoring.doubles, scoring.entity, scoring.picked_rows, scoring.tiny),
     *(stages.selector, stages.hashed_terms, stages.mrmr, stages.tree, stages.tree_accuracy),
-    *(commands.daily_job, commands.cold, scaling.scaling),
+    *(jobs.daily_job, jobs.clean_days, commands.cold, scaling.scaling),
     *(quality.planted_signals, quality.public_tables, quality.noise),
     *(models.woe_vector, models.default_vector, models.families, models.bins, models.pairs),
     *(memory.memory, memory.cost_follows_the_counts),

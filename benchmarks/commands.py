@@ -1,19 +1,14 @@
-"""The command line from cold, spark-submit, and the scheduled job."""
+"""The command line from cold, and spark-submit."""
 
 import json
-import shutil
 import subprocess
 import sys
-from contextlib import redirect_stderr
 from functools import partial
-from io import StringIO
 from pathlib import Path
 
-import igspark
 from benchmarks import peers
-from benchmarks.harness import compare, gains, session
-from benchmarks.tables import DATA, path_of
-from igspark.cli import main
+from benchmarks.harness import compare, session
+from benchmarks.tables import path_of
 
 ROOT = Path(__file__).parent.parent
 BARE = """
@@ -57,31 +52,3 @@ def cold() -> None:
     compare("mixed, spark-submit", partial(_score, path_of("mixed"), submit), {})
     recipe = {"Spark": lambda: json.loads(_output(sys.executable, "-c", CSV_RECIPE.format(csv)))}
     compare("1M × 100 CSV, command from cold", partial(_score, csv), recipe)
-
-
-def daily_job() -> None:
-    path, home = path_of("28 days"), DATA / "job"
-    shutil.rmtree(home, ignore_errors=True)
-    home.mkdir()
-    (home / "job.toml").write_text(
-        f'name = "daily"\ninput = {{ path = "{path}", date_column = "dt" }}\nscore.label = "y"\n'
-        f'history.path = "{home}/counts"\noutput.path = "{home}/scores"\nalerts.max_drift = 0.1\n'
-    )
-    df = session().read.parquet(path).drop("dt")
-
-    def run() -> peers.Gains:
-        import pyarrow.parquet as pq
-
-        with redirect_stderr(StringIO()):
-            main(["run", str(home / "job.toml"), "--run-date", "2027-01-28"])
-        rows = pq.read_table(home / "scores", columns=["feature", "info_gain"]).to_pydict()
-        return dict(zip(*rows.values(), strict=True))
-
-    run()  # counts the 27 earlier days
-    contenders = {
-        "igspark's rescan": lambda: gains(
-            igspark.score(session().read.parquet(path), "y", exclude="dt")
-        ),
-        "Spark": partial(peers.spark_groups, df),
-    }
-    compare("daily run over 28 days", run, contenders)

@@ -52,6 +52,10 @@ SHAPES = {
     "orc": replace(MIXED, format="orc"),
     "csv": Shape(1_000_000, files=1, format="csv"),
     "28 days": Shape(28_000_000, files=28, by_day=True),
+    **{
+        f"28 days of {rows:,} doubles": Shape(28 * rows, 40, ("double",), files=28, by_day=True)
+        for rows in (2000, 20_000, 300_000)
+    },
 }
 
 

@@ -6,12 +6,14 @@ import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 from igspark.errors import IgsparkError
+
+DRAFT = ".igspark-draft"
 
 
 def literal_path(path: str) -> str:
@@ -23,6 +25,7 @@ class Entry(NamedTuple):
     name: str
     size: int
     is_folder: bool
+    modified: float  # in seconds
 
 
 class Location(ABC):
@@ -63,7 +66,8 @@ class Location(ABC):
     def delete(self) -> None: ...
 
     @abstractmethod
-    def _create(self, content: bytes) -> None: ...
+    def _create(self, content: bytes, like: Any) -> None:
+        """With the permissions of the file `like`, if that exists."""
 
     @abstractmethod
     def rename(self, target: Any) -> None: ...
@@ -79,17 +83,27 @@ class Location(ABC):
     def write(self, content: bytes) -> None:
         """Create or replace the file. Readers see the old content or the new, never a part."""
         with self.draft() as draft:
-            draft._create(content)
+            draft._create(content, self)
             draft.rename(self)
 
     @contextmanager
     def draft(self) -> Iterator["Location"]:
         """A hidden place beside this one, which readers skip. What is left there is deleted."""
-        draft = self.parent / f".{uuid4().hex}.igspark-draft"
+        draft = self.parent / f".{uuid4().hex}{DRAFT}"
         try:
             yield draft
         finally:
             draft.delete()
+
+    def names(self) -> list[str]:
+        return [entry.name for entry in self.entries()]
+
+    def sweep(self, before: float) -> None:
+        """Delete the draft files that runs killed before this time left in the folder."""
+        if any(name.endswith(DRAFT) for name in self.names()):
+            for entry in self.entries():
+                if entry.name.endswith(DRAFT) and not entry.is_folder and entry.modified < before:
+                    (self / entry.name).delete()
 
     def resolved(self) -> "Location":
         """The place itself, if this path is a link to it."""
@@ -124,10 +138,14 @@ class LocalLocation(Location):
         found = []
         for entry in os.scandir(self.path) if self.is_folder() else ():
             try:
-                found.append(Entry(entry.name, entry.stat().st_size, entry.is_dir()))
+                facts = entry.stat()
+                found.append(Entry(entry.name, facts.st_size, entry.is_dir(), facts.st_mtime))
             except FileNotFoundError:  # another run's draft, renamed since the listing
                 continue
         return sorted(found)
+
+    def names(self) -> list[str]:
+        return sorted(os.listdir(self.path)) if self.is_folder() else []
 
     def matches(self) -> list[Location]:
         root = Path(self.path.anchor)
@@ -158,9 +176,11 @@ class LocalLocation(Location):
         else:
             self.path.unlink(missing_ok=True)
 
-    def _create(self, content: bytes) -> None:
+    def _create(self, content: bytes, like: "LocalLocation") -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("wb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(like.path, self.path)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

@@ -7,6 +7,7 @@ import pytest
 from pyspark.sql import SparkSession
 
 from igspark.cli import main
+from tests.jobs import PLAIN
 from tests.support import Run, postgres_jar, setting
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
@@ -72,3 +73,15 @@ def cli(spark, capsys):
         return Run(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def run(cli, tmp_path, monkeypatch):
+    """Runs a job for a day of January 2027, in a new folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run_day(day, conf=PLAIN):
+        Path("job.toml").write_text(conf)
+        return cli("run", "job.toml", "--run-date", f"2027-01-{day:02}")
+
+    return run_day

@@ -4,12 +4,16 @@ import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from pyspark.ml.functions import vector_to_array
 from pyspark.sql import functions as F
 
 import igspark
+
+ALPHAS = 2.0 ** np.arange(17)
 
 
 def rows_of(df):
@@ -68,3 +72,19 @@ def assert_sparks_own(df, label="y", feed=None, **options):
 def stored_cells(counts):
     rows = counts.to_spark().where("feature IS NOT NULL AND reading IS NULL")
     return rows.groupBy("feature", "value", "class").agg(F.sum("rows").alias("rows"))
+
+
+def leave_one_out(values, labels):
+    """Each row predicted from all the others, one row at a time. Returns bits by row and alpha."""
+    values, labels, bits = (
+        pd.factorize(pd.Series(values), use_na_sentinel=False)[0],
+        np.array(labels),
+        [],
+    )
+    for row in range(len(labels)):
+        others, other_labels = np.delete(values, row), np.delete(labels, row)
+        prior = max((other_labels == labels[row]).sum(), 0.5) / len(others)
+        alike = other_labels[others == values[row]]
+        guess = ((alike == labels[row]).sum() + ALPHAS * prior) / (len(alike) + ALPHAS)
+        bits.append(np.log2(guess / prior))
+    return np.array(bits)

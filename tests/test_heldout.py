@@ -7,25 +7,8 @@ import pytest
 from pyspark.sql import functions as F
 
 import igspark
+from tests.oracle import leave_one_out
 from tests.support import assert_same_scores, by_feature, customers, gain_of, setting, stored
-
-ALPHAS = 2.0 ** np.arange(17)
-
-
-def leave_one_out(values, labels):
-    """Each row predicted from all the others, one row at a time. Returns the best alpha's bits."""
-    values, labels, bits = (
-        pd.factorize(pd.Series(values), use_na_sentinel=False)[0],
-        np.array(labels),
-        [],
-    )
-    for row in range(len(labels)):
-        others, other_labels = np.delete(values, row), np.delete(labels, row)
-        prior = max((other_labels == labels[row]).sum(), 0.5) / len(others)
-        alike = other_labels[others == values[row]]
-        guess = ((alike == labels[row]).sum() + ALPHAS * prior) / (len(alike) + ALPHAS)
-        bits.append(np.log2(guess / prior))
-    return np.array(bits)[:, np.mean(bits, axis=0).argmax()]
 
 
 def flagged(scores, flag):
@@ -54,6 +37,7 @@ def test_it_equals_a_leave_one_out_loop(spark, tmp_path, seed):
         scores = by_feature(igspark.score(df, "y", categorical="*"))
     for name, values in columns.items():
         bits = leave_one_out(values.to_pylist(), y)
+        bits = bits[:, bits.mean(axis=0).argmax()]
         assert scores.loc[name, "heldout_gain"] == pytest.approx(max(bits.mean(), 0), abs=1e-9)
         assert scores.loc[name, "heldout_error"] == pytest.approx(
             bits.std(ddof=1) / rows**0.5, abs=1e-9

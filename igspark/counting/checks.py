@@ -10,7 +10,7 @@ from igspark.counting.totals import Totals
 from igspark.errors import IgsparkError, listing
 
 FEW_CLASSES = 32
-MAX_TABLES, MAX_CELLS = 1 << 20, 1 << 23  # features × segments, and that × classes
+MAX_CELLS = 1 << 23  # features × segments × classes
 
 
 class NoRows(IgsparkError):
@@ -38,13 +38,13 @@ def check_totals(totals: Totals, plan: CountPlan) -> None:
             "Segment by coarser columns, or filter the rows."
         )
     if _is_too_large(totals, plan):
-        raise too_large(len(plan.features), totals)
+        raise too_large(len(plan.features), totals, plan)
 
 
-def too_large(features: int, totals: Totals) -> IgsparkError:
+def too_large(features: int, totals: Totals, plan: CountPlan) -> IgsparkError:
     return IgsparkError(
         f"{features:,} features × {totals.segments:,} segments × {len(totals.classes):,} classes "
-        f"is past the limit of {MAX_TABLES:,} tables or {MAX_CELLS:,} cells. "
+        f"is past the limit of {plan.max_tables:,} tables or {MAX_CELLS:,} cells. "
         "Score fewer features or segments at a time."
     )
 
@@ -54,7 +54,7 @@ def most_features(totals: Totals, plan: CountPlan) -> float:
     if plan.max_segments is None:
         return math.inf
     return min(
-        MAX_TABLES // max(totals.segments, 1), MAX_CELLS // max(len(totals.labelled.cells), 1)
+        plan.max_tables // max(totals.segments, 1), MAX_CELLS // max(len(totals.labelled.cells), 1)
     )
 
 

@@ -58,6 +58,17 @@ class InFold(NamedTuple):
     fold: int
 
 
+class OnDay(NamedTuple):
+    """In a job's window, this takes the place of a class or an InFold."""
+
+    name: Any
+    day: int
+
+
+def class_of(label: Any) -> Any:
+    return class_of(label.name) if isinstance(label, InFold | OnDay) else label
+
+
 class PartialCounts(NamedTuple):
     """A table is the levels of one feature, segment and form. They merge in any order."""
 

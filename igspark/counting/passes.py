@@ -54,6 +54,11 @@ class Counted(NamedTuple):
     totals: Totals
     rounds: list[Round]
 
+    def part(self, place: int) -> "Counted":
+        """As if the reducer had returned only this item of its tuples."""
+        rounds = [own._replace(results=[r[place] for r in own.results]) for own in self.rounds]
+        return self._replace(rounds=rounds)
+
 
 @dataclass
 class Passes:
@@ -101,7 +106,7 @@ class Passes:
             return self._pass(plan, reducer, crowded, keeps)
         check_totals(totals, plan)
         if (slots := sum(share.slots for share in shares)) > most_features(totals, plan):
-            raise too_large(slots, totals)
+            raise too_large(slots, totals, plan)
         for checksum in totals.checksums.values() or [0]:
             if self._checksums.setdefault(tuple(plan.witnesses), checksum) != checksum:
                 raise RowsChanged

@@ -14,7 +14,7 @@ from igspark.counting.partial import BINS, CATEGORY, REAL, VALUES, WHOLE
 from igspark.counting.schema import COUNT, LABEL, VECTOR, WEIGHT, CountSchema
 from igspark.measures.arrays import Array
 
-MAX_CLASSES, MAX_SEGMENTS = 1000, 10_000
+MAX_CLASSES, MAX_SEGMENTS, MAX_TABLES = 1000, 10_000, 1 << 20
 TEXT_BYTES = 1 << 24
 Fetch = Callable[[int], pa.Array]  # a column of some rows, by input number
 
@@ -47,6 +47,7 @@ class CountPlan:
     refines: bool = True  # whether crowded buckets are worth a further pass
     segmenter: Segmenter | None = None
     max_segments: int | None = MAX_SEGMENTS  # with None, the segments have no totals of their own
+    max_tables: int = MAX_TABLES  # features × segments
     pools: bool = False  # whether to count all the segments together as well
     splits_tables: bool = True  # whether a table's categories go to many shards, as an ID's must
     text_bytes: float = TEXT_BYTES  # of the values' texts, that a task keeps at a time

@@ -15,14 +15,13 @@ from igspark.counting.checks import is_past_limits, most_features
 from igspark.counting.hashing import scramble
 from igspark.counting.histogram import NO_ZONES, Zones, with_edges
 from igspark.counting.marks import marked_zones
-from igspark.counting.partial import CATEGORY, NO_COUNTS, PartialCounts
+from igspark.counting.partial import CATEGORY, NO_COUNTS, PartialCounts, class_of
 from igspark.counting.plan import MAX_CLASSES, CountPlan
 from igspark.counting.schema import VECTOR
 from igspark.counting.task import Pile
 from igspark.counting.totals import Totals
 from igspark.counting.vectors import with_zeros
 from igspark.measures.arrays import Array, renumber
-from igspark.measures.heldout import FOLDS
 
 MAX_SHARDS = 4096
 SHARE_BYTES = 1 << 24  # few enough for a hash table of their values to stay in the cache
@@ -92,7 +91,8 @@ class Reduction:
     ) -> Iterator[Block]:
         plan, kept, fraction = self.plan, NO_COUNTS, len(shards) / self.all_shards
         record = Reduced(len(shards), totals if 0 in shards else Totals(), dropped)
-        is_sound = not is_past_limits(totals, plan) and len(counts.classes) <= FOLDS * MAX_CLASSES
+        classes = set(map(class_of, counts.classes)) - {None}
+        is_sound = not is_past_limits(totals, plan) and len(classes) <= MAX_CLASSES
         if plan.schema.vector_size and not plan.paired and is_sound and VECTOR not in totals.faults:
             padding = np.array(plan.padding, np.int64)
             padding = padding[np.isin(padding % self.all_shards, shards)]

@@ -82,7 +82,7 @@ def _files(
     """The files that Spark would not call hidden, each with its `name=value` folders."""
     if not root.is_folder():
         yield root, {}
-    for name, size, is_folder in root.entries():
+    for name, size, is_folder, _ in root.entries():
         key, equals, value = name.partition("=")
         if name.startswith((".", "~$")) or (name.startswith("_") and not equals):
             continue

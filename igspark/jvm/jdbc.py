@@ -5,31 +5,44 @@ from contextlib import contextmanager
 from datetime import date
 from typing import Any
 
+from pyspark.sql.types import DataType, DoubleType
+
 from igspark.jvm.failures import SPARK_ERRORS, java_causes
 
-NO_SUCH_TABLE = ("42P01", "42S02", "42X05", "S0002", "42704")
+NO_SUCH_TABLE = ("42P01", "42S02", "42X05", "42Y07", "S0002", "42704")
+SERIALIZABLE = 8
 
 
 class Connection:
-    def __init__(self, jvm: Any, connection: Any) -> None:
-        self._jvm, self._connection = jvm, connection
+    def __init__(self, spark: Any, connection: Any, url: str) -> None:
+        self._spark, self._connection = spark, connection
+        self._dialect = spark._jvm.org.apache.spark.sql.jdbc.JdbcDialects.get(url)
 
     def quoted(self, name: str) -> str:
-        mark = self._connection.getMetaData().getIdentifierQuoteString()
-        return f"{mark}{name}{mark}"
+        return str(self._dialect.quoteIdentifier(name))
+
+    def type_for(self, kind: DataType) -> str:
+        if kind == DoubleType():  # Spark's choice for Oracle has four decimal places
+            return "DOUBLE PRECISION"
+        utils = self._spark._jvm.org.apache.spark.sql.execution.datasources.jdbc.JdbcUtils
+        own = self._spark._jsparkSession.parseDataType(kind.json())
+        return str(utils.getJdbcType(own, self._dialect).databaseTypeDefinition())
+
+    def comment(self, table: str, text: str) -> None:
+        self.update(self._dialect.getTableCommentQuery(table, text))
 
     def update(self, statement: str, *values: str | date) -> int:
         """Run a statement, and return the number of rows that it changed."""
         prepared = self._connection.prepareStatement(statement)
         for place, value in enumerate(values, 1):
             if isinstance(value, date):
-                prepared.setDate(place, self._jvm.java.sql.Date.valueOf(value.isoformat()))
+                prepared.setDate(place, self._spark._jvm.java.sql.Date.valueOf(value.isoformat()))
             else:
                 prepared.setString(place, value)
         return int(prepared.executeUpdate())
 
-    def columns(self, table: str) -> dict[str, str] | None:
-        """Each column's SQL type, or None if there is no such table."""
+    def columns(self, table: str) -> list[str] | None:
+        """None if there is no such table."""
         try:
             statement = self._connection.createStatement()
             found = statement.executeQuery(f"SELECT * FROM {table} WHERE 1 = 0").getMetaData()
@@ -37,13 +50,22 @@ class Connection:
             if sql_state(error)[0] in NO_SUCH_TABLE:
                 return None
             raise
-        places = range(1, found.getColumnCount() + 1)
-        return {found.getColumnName(i): found.getColumnTypeName(i) for i in places}
+        return [found.getColumnLabel(place + 1) for place in range(found.getColumnCount())]
+
+    def tables_like(self, pattern: str) -> list[str]:
+        names = []
+        for spelled in (pattern.lower(), pattern.upper()):
+            found = self._connection.getMetaData().getTables(None, None, spelled, None)
+            while found.next():
+                names.append(found.getString("TABLE_NAME"))
+        return names
 
 
 @contextmanager
-def transaction(spark: Any, options: Mapping[str, str]) -> Iterator[Connection]:
-    """A connection whose work is committed if the block ends well, and otherwise undone."""
+def transaction(
+    spark: Any, options: Mapping[str, str], alone: bool = False
+) -> Iterator[Connection]:
+    """Its work is committed if the block ends well. With `alone`, as if no other were running."""
     jvm = spark._jvm
     if "driver" in options:  # Spark's registry also finds drivers that came with --jars
         registry = jvm.org.apache.spark.sql.execution.datasources.jdbc.DriverRegistry
@@ -52,8 +74,10 @@ def transaction(spark: Any, options: Mapping[str, str]) -> Iterator[Connection]:
         options["url"], options.get("user"), options.get("password")
     )
     try:
+        if alone:
+            connection.setTransactionIsolation(SERIALIZABLE)
         connection.setAutoCommit(False)
-        yield Connection(jvm, connection)
+        yield Connection(spark, connection, options["url"])
         connection.commit()
     finally:
         connection.rollback()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from pyspark.sql import DataFrame
 
 from igspark.jvm.failures import SPARK_ERRORS, gist
+from igspark.jvm.scala import items, kind_of, texts
 from igspark.jvm.versions import has_jvm
 
 PARQUET = "org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat"
@@ -31,7 +32,6 @@ SCHEMES = {
     "s3": r"fs\.s3a?\.(bucket\..*\.)?endpoint$",
     "gs": r"fs\.gs\.storage\.root\.url",
 }
-SEPARATOR = "\x00\x01"
 
 
 class NotScannable(Exception):
@@ -65,9 +65,9 @@ def parquet_roots(df: DataFrame) -> Iterator[str]:
     """Some of the paths that the DataFrame reads as plain Parquet."""
     if not has_jvm(df.sparkSession):
         return
-    for leaf in _items(df._jdf.queryExecution().analyzed().collectLeaves()):
-        if _kind(leaf) == "LogicalRelation" and _is_parquet(leaf.relation()):
-            yield from _texts(leaf.relation().location().rootPaths().take(8))
+    for leaf in items(df._jdf.queryExecution().analyzed().collectLeaves()):
+        if kind_of(leaf) == "LogicalRelation" and _is_parquet(leaf.relation()):
+            yield from texts(leaf.relation().location().rootPaths().take(8))
 
 
 def estimated_bytes(df: DataFrame) -> int | None:
@@ -81,7 +81,7 @@ def _scan_of(df: DataFrame) -> Scan:
     # A new Dataset, because the DataFrame's own plan may date from before it was cached.
     node = df._jdf.alias("igspark").queryExecution().sparkPlan()
     steps = []
-    while (kind := _kind(node)) != "FileSourceScanExec":
+    while (kind := kind_of(node)) != "FileSourceScanExec":
         if kind not in (*ROW_PICKERS, "ProjectExec"):
             raise NotScannable(f"the plan has {kind.removesuffix('Exec')}, which is no file scan")
         steps.append((kind, node))
@@ -97,7 +97,7 @@ def _scan_of(df: DataFrame) -> Scan:
         for place, number in enumerate(numbers):
             if number not in origin:
                 source = step.projectList().apply(place).child()
-                renames = _kind(source) == "AttributeReference"
+                renames = kind_of(source) == "AttributeReference"
                 origin[number] = origin.get(source.toString().rpartition("#")[2] * renames)
     if len(numbers) != len(df.columns):
         raise NotScannable("its columns could not be traced to the files")
@@ -105,7 +105,7 @@ def _scan_of(df: DataFrame) -> Scan:
     partition_columns = list(relation.partitionSchema().fieldNames())
     files = list(_files(node, relation, partition_columns))
     _check_storage(df, {file.path.partition(":")[0] for file in files})
-    hidden = _texts(df._jdf.queryExecution().analyzed().metadataOutput())
+    hidden = texts(df._jdf.queryExecution().analyzed().metadataOutput())
     return Scan(
         files,
         [origin[number] for number in numbers],
@@ -118,7 +118,7 @@ def _scan_of(df: DataFrame) -> Scan:
 def _check_scan(df: DataFrame, scan: Any, relation: Any) -> None:
     if not _is_parquet(relation):
         raise NotScannable(f"the files are {relation.fileFormat().toString()}, not plain Parquet")
-    unknown = {key.lower() for key in _texts(relation.options().keys())} - SAFE_OPTIONS
+    unknown = {key.lower() for key in texts(relation.options().keys())} - SAFE_OPTIONS
     if unknown:
         raise NotScannable(f"the read sets the option {min(unknown)}")
     for setting in UNSAFE_SETTINGS:
@@ -128,7 +128,7 @@ def _check_scan(df: DataFrame, scan: Any, relation: Any) -> None:
         raise NotScannable("a column has a default value that older files lack")
     if not scan.subqueries().isEmpty():
         raise NotScannable("its partitions are chosen by a subquery")
-    names = [*df.columns, *_texts(scan.output())]
+    names = [*df.columns, *texts(scan.output())]
     if any(name == "_metadata" or name.startswith("_tmp_metadata") for name in names):
         raise NotScannable("it uses the _metadata column")
 
@@ -146,35 +146,20 @@ def _check_storage(df: DataFrame, schemes: set[str]) -> None:
 def _files(scan: Any, relation: Any, partition_columns: list[str]) -> Iterator[ScanFile]:
     types = [field.dataType() for field in relation.partitionSchema().fields()]
     folders = relation.location().listFiles(scan.partitionFilters(), scan.dataFilters())
-    for folder in _items(folders):
+    for folder in items(folders):
         row = folder.values()
         values = [row.get(place, kind) for place, kind in enumerate(types)]
         values = [own.toString() if hasattr(own, "toString") else own for own in values]
         partition = dict(zip(partition_columns, values, strict=True))
-        for file in _items(folder.files()):
+        for file in items(folder.files()):
             if size := file.getLen():  # Spark ignores empty files
                 yield ScanFile(file.getPath().toString(), size, partition)
 
 
 def _attributes(node: Any) -> list[tuple[str, str]]:
-    return [text.rpartition("#")[::2] for text in _texts(node.output())]
+    return [text.rpartition("#")[::2] for text in texts(node.output())]
 
 
 def _is_parquet(relation: Any) -> bool:
-    is_files = _kind(relation) == "HadoopFsRelation"
+    is_files = kind_of(relation) == "HadoopFsRelation"
     return is_files and relation.fileFormat().getClass().getName() == PARQUET
-
-
-def _kind(java_object: Any) -> str:
-    return str(java_object.getClass().getSimpleName())
-
-
-def _items(scala_sequence: Any) -> Iterator[Any]:
-    indexed = scala_sequence.toIndexedSeq()
-    return (indexed.apply(place) for place in range(indexed.size()))
-
-
-def _texts(scala_sequence: Any) -> list[str]:
-    """Each item's text, in one call to the JVM where a call per column would take a second."""
-    joined: str = scala_sequence.mkString(SEPARATOR)
-    return joined.split(SEPARATOR) if joined else []

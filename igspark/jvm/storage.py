@@ -38,7 +38,12 @@ class HadoopLocation(Location):
 
     def entries(self) -> list[Entry]:
         found = self.fs.listStatus(self.path) if self.is_folder() else ()
-        return sorted(Entry(s.getPath().getName(), s.getLen(), s.isDirectory()) for s in found)
+        return sorted(
+            Entry(
+                s.getPath().getName(), s.getLen(), s.isDirectory(), s.getModificationTime() / 1000
+            )
+            for s in found
+        )
 
     def matches(self) -> list[Location]:
         return [
@@ -64,9 +69,11 @@ class HadoopLocation(Location):
     def delete(self) -> None:
         self.fs.delete(self.path, True)
 
-    def _create(self, content: bytes) -> None:
+    def _create(self, content: bytes, like: "HadoopLocation") -> None:
         stream = self.fs.create(self.path)
         try:
+            if like.exists():
+                self.fs.setPermission(self.path, self.fs.getFileStatus(like.path).getPermission())
             stream.write(bytearray(content))
         finally:
             stream.close()

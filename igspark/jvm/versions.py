@@ -1,5 +1,7 @@
 """What differs between PySpark 3.5, PySpark 4 and Spark Connect."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -16,14 +18,27 @@ def has_jvm(spark: SparkSession) -> bool:
     return "_jsparkSession" in vars(spark)
 
 
+@contextmanager
+def setting(spark: SparkSession, key: str, value: str) -> Iterator[None]:
+    before = spark.conf.get(key, None)
+    spark.conf.set(key, value)
+    try:
+        yield
+    finally:
+        spark.conf.unset(key) if before is None else spark.conf.set(key, before)
+
+
 def collect_batches(df: Any) -> list[pa.RecordBatch]:
     return list(df.toArrow().to_batches() if IS_SPARK_4 else df._collect_as_arrow())
 
 
 def from_arrow(spark: SparkSession, table: pa.Table, schema: StructType | None = None) -> DataFrame:
     schema = schema or spark_schema(table.schema)
-    if IS_SPARK_4:  # it would silently drop every row after an empty chunk
-        return spark.createDataFrame(table.combine_chunks(), schema)
+    if IS_SPARK_4:
+        # Rows that become part of the plan take many times their size in the driver's JVM.
+        with setting(spark, "spark.sql.execution.arrow.localRelationThreshold", "4m"):
+            # Uncombined, every row after an empty chunk would be dropped.
+            return spark.createDataFrame(table.combine_chunks(), schema)
     return spark.createDataFrame(zip(*(own.to_pylist() for own in table), strict=True), schema)
 
 

@@ -14,6 +14,7 @@ FLAG_WORDS = {
     "identifier": "It looks like an ID. It tells rows apart, which won't help with new ones.",
     "leak": "It nearly gives the label away. Check that it is known before the label is.",
     "chance": "It does no better than random noise often would.",
+    "gone": "The newest day does not have this column.",
     "no_cut": "Weka's rule found no cut worth its cost, so only missing rows add to its gain.",
 }
 VALIDATION_WORDS = {
@@ -76,7 +77,6 @@ class Ranking(NamedTuple):
     pairs: pd.DataFrame | None = None
     picks: Sequence[str] | None = None
     passed_over: pd.DataFrame | None = None
-    history: pd.DataFrame | None = None  # result rows of this and earlier runs, with `run_date`
 
     @property
     def title(self) -> str:

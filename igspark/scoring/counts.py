@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,22 +17,21 @@ from pyspark.sql import functions as F
 from igspark.counting.blocks import from_batches, unpacked
 from igspark.counting.carrying import carried
 from igspark.counting.checks import check_two_classes, label_notices
-from igspark.counting.partial import BINS, VALUES, PartialCounts
-from igspark.counting.passes import Passes
+from igspark.counting.partial import FORMS, PartialCounts
+from igspark.counting.passes import Counted, Passes
 from igspark.counting.plan import CountPlan
-from igspark.counting.shuffle import Reducer
-from igspark.counting.texts import NO_TEXTS
+from igspark.counting.schema import CountSchema
 from igspark.errors import IgsparkError, listing, log, notify
 from igspark.jvm.failures import gist
 from igspark.jvm.versions import spark_schema
 from igspark.measures.arrays import Array
-from igspark.scoring.blurring import blurred
 from igspark.scoring.dataset import Dataset, choose, plan_for
-from igspark.scoring.flags import entity_of, identifiers
+from igspark.scoring.flags import entity_of
 from igspark.scoring.folders import read_folders
 from igspark.scoring.header import HEADER_KEY, Header
 from igspark.scoring.kinds import Kinds
 from igspark.scoring.options import KINDS, SCORING_OPTIONS, Options
+from igspark.scoring.privacy import Privacy
 from igspark.scoring.scores import Scores, summarizer_for
 from igspark.scoring.stored import (
     READINGS,
@@ -40,7 +39,6 @@ from igspark.scoring.stored import (
     SUMMED,
     SegmentNames,
     counts_to_rows,
-    totals_of,
     totals_to_rows,
     view_name,
 )
@@ -132,71 +130,54 @@ class Counts:
     def __radd__(self, other: Any) -> "Counts":
         return self if other == 0 else NotImplemented  # so that sum() works
 
-    def tabulated(self, options: Options, **changes: Any) -> FeatureTables:
+    def tabulated(self, options: Options, keeps_readings: bool = False) -> FeatureTables:
         schema = self.header.schema
         kinds = Kinds.of(schema, options)
         plan = plan_for(schema, list(choose(schema.names, options)), kinds)
         passes = Passes([StoredFeed(self.spark, self.rows, self.frames)])
-        return tabulate(passes, plan, replace(summarizer_for(kinds, options), **changes))
+        return tabulate(
+            passes, plan, replace(summarizer_for(kinds, options), keeps_readings=keeps_readings)
+        )
 
-    def storable(self) -> "Counts":
+    def storable(self, thins: bool = False) -> "Counts":
         """The counts with nobody's own value in them, and a header that says how much there is."""
-        if self.header.rows is not None:
+        if self.header.rows is not None and not thins:
             return self
         schema, options = self.header.schema, self.header.options
         unsegmented = replace(self.header, schema=replace(schema, segments=()))
         tables = replace(self, header=unsegmented).tabulated(options)
-        left_out = identifiers(tables).tolist()
-        if names := [schema.features[number].name for number in left_out]:
+        privacy = Privacy.of(tables, thins)
+        if names := [schema.features[number].name for number in privacy.left_out]:
             log.warning(
                 f"Left {listing(names)} out of the stored counts, which would hold the values of "
                 "these identifiers. To keep one, name it in categorical or numeric."
             )
-        is_private = tables["hardly_repeats"] & (tables["numeric"] | ~tables["is_exact"])
-        private = tables["feature"][is_private], tables["feature"][is_private & tables["numeric"]]
-        kept = sorted(set(range(len(schema.features))).difference(left_out))
-        plan = plan_for(schema, kept, tables.summarizer.kinds)
-        passes = Passes([StoredFeed(self.spark, self.rows, self.frames)])
-        counts = _counted(self.spark, self.header, passes, plan, partial(_private, *private))
-        return replace(counts, header=replace(self.without(names).header, rows=counts.header.rows))
+        kept = np.setdiff1d(range(len(schema.features)), privacy.left_out).tolist()
+        plan, rest = plan_for(schema, kept, tables.summarizer.kinds), self.without(names)
+        counted = _whole(Passes([StoredFeed(self.spark, rest.rows, rest.frames)]), plan)
+        return counts_from(self.spark, self.header, counted, privacy)
 
     def without(self, names: Sequence[str]) -> "Counts":
         if not names:
             return self
-        header, folded = self.header, [name.lower() for name in names]
-        features = [own for own in header.schema.features if own.name.lower() not in folded]
-        kinds = {
-            kind: [n for n in getattr(header.options, kind) if n not in names] for kind in KINDS
-        }
-        schema, options = replace(header.schema, features=features), header.options.changed(kinds)
-        others = {own.name.lower() for own in features}
+        header, folded = self.header.without(names), [name.lower() for name in names]
+        others = {own.name.lower() for own in header.schema.features}
         views = (view_name(name, own) for name in folded for own in (None, *READINGS.values()))
         gone = [name for name in views if name not in others]
         is_gone = pc.is_in(pc.utf8_lower(self.rows["feature"]), pa.array(gone))
         frames = [own.where(~F.lower("feature").isin(gone)) for own in self.frames]
-        header = replace(header, schema=schema, options=options, rows=None)
         return Counts(self.spark, header, self.rows.filter(pc.invert(is_gone)), frames)
 
 
-class _Share(NamedTuple):
+class Share(NamedTuple):
     small: PartialCounts
     large: list[int]  # the features that stay on the executors
     filled: list[int]  # those that have values
-    rows: Array  # the sum of each feature's stored rows
+    rows: Array  # features × forms: the sum of their stored rows
 
 
-def _private(
-    to_blur: Array, numbers: Array, plan: CountPlan, counts: PartialCounts, fraction: float
-) -> tuple[_Share, PartialCounts]:
-    """With histograms blurred, and without the texts that spell their numbers."""
-    feature, form = counts.levels["feature"], counts.levels["form"]
-    is_blurred = np.isin(feature, to_blur) & (form == BINS)
-    others = counts.where(~is_blurred & ~(np.isin(feature, numbers) & (form == VALUES)))
-    own = blurred(counts.where(is_blurred), plan.schema)._replace(texts=NO_TEXTS)
-    return _by_size(plan, PartialCounts.join([others, own]), fraction)
-
-
-def _by_size(_: CountPlan, counts: PartialCounts, fraction: float) -> tuple[_Share, PartialCounts]:
+def by_size(plan: CountPlan, counts: PartialCounts, fraction: float) -> tuple[Share, PartialCounts]:
+    """The reducer that keeps counts: on the driver as far as they fit there."""
     feature, text = counts.levels["feature"], counts.texts.places(counts.identities)
     sizes = np.bincount(feature[counts.cells["level"]]) * 64.0
     sizes += np.bincount(feature[text >= 0], counts.texts.sizes(text[text >= 0]), len(sizes))
@@ -204,49 +185,67 @@ def _by_size(_: CountPlan, counts: PartialCounts, fraction: float) -> tuple[_Sha
     is_large = np.isin(feature, order[np.cumsum(sizes[order]) > DRIVER_BYTES * fraction])
     small, large = (counts.where(own).with_texts_within(math.inf) for own in (~is_large, is_large))
     staying, filled = (np.unique(feature[own]).tolist() for own in (is_large, counts.known))
-    return _Share(small, staying, filled, np.bincount(feature, counts.per_level("rows"))), large
+    rows = np.zeros((len(plan.schema.features), FORMS))
+    np.add.at(rows, (feature, counts.levels["form"]), counts.per_level("rows"))
+    return Share(small, staying, filled, rows), large
 
 
-def _count(dataset: Dataset, passes: Passes, plan: CountPlan) -> Counts:
-    schema = plan.schema
+def header_of(dataset: Dataset, schema: CountSchema) -> Header:
     unaddable = BY_QUANTILE * isinstance(dataset.options.label_bins, int)
     unaddable = unaddable or COLLATED * any(own.needs_shuffle for own in dataset.columns.values())
     options = {"features": (), "exclude": ()} | {
         kind: [schema.features[n].name for n in sorted(numbers)]
         for kind, numbers in zip(KINDS, (dataset.kinds.named, dataset.kinds.numeric), strict=True)
     }
-    header = Header(schema, dataset.options.changed(options), unaddable=unaddable)
-    counts = _counted(dataset.df.sparkSession, header, passes, plan, _by_size)
-    dataset.check_classes(totals_of(counts.rows, schema))
+    return Header(schema, dataset.options.changed(options), unaddable=unaddable)
+
+
+def counts_from(spark: SparkSession, header: Header, counted: Counted, privacy: Privacy) -> Counts:
+    """From a pass whose results are Shares."""
+    (plan, totals, rounds), schema = counted, header.schema
+    tables, frames = [totals_to_rows(totals, schema)], []
+    rows = sum(tables[0]["rows"].to_pylist())
+    for shares, kept, stale in rounds:
+        to_rows = partial(_to_rows, plan, totals.names, privacy, stale)
+        is_kept = privacy.keeps(*np.indices((len(schema.features), FORMS)))
+        is_kept[[*stale]] = False
+        tables += [to_rows(own.small) for own in shares]
+        rows += sum(int(own.rows[is_kept].sum()) for own in shares)
+        if isinstance(kept, list):
+            tables.append(pa.Table.from_batches(_kept_rows(to_rows, kept), ROW))
+        elif any(is_kept[share.large].any() for share in shares):
+            frames.append(kept.mapInArrow(carried(partial(_kept_rows, to_rows)), spark_schema(ROW)))
+    filled = {number for own in rounds for share in own.results for number in share.filled}
+    empty = frozenset(own.name for n, own in enumerate(schema.features) if n not in filled)
+    header = replace(header, empty=empty).without(
+        [schema.features[n].name for n in privacy.left_out]
+    )
+    return Counts(spark, replace(header, rows=rows), pa.concat_tables(tables), frames)
+
+
+def _count(dataset: Dataset, passes: Passes, plan: CountPlan) -> Counts:
+    counted, header = _whole(passes, plan), header_of(dataset, plan.schema)
+    dataset.check_classes(counted.totals)
     for notice in dataset.notices:
         log.warning(notice)
     log.log(passes.notice_level, passes.notice)
-    return replace(counts, header=replace(counts.header, rows=None))
+    counts = counts_from(dataset.df.sparkSession, header, counted, Privacy())
+    return replace(counts, header=replace(counts.header, rows=None), feed=passes.feed)
 
 
-def _counted(
-    spark: SparkSession, header: Header, passes: Passes, plan: CountPlan, reducer: Reducer
-) -> Counts:
+def _whole(passes: Passes, plan: CountPlan) -> Counted:
     plan = replace(plan, text_bytes=math.inf, pools=False, splits_tables=True)
-    _, totals, rounds = passes.count(plan, reducer, keeps=True)
-    schema, tables, frames = plan.schema, [totals_to_rows(totals, plan.schema)], []
-    rows = sum(tables[0]["rows"].to_pylist())
-    for shares, kept, stale in rounds:
-        to_rows = partial(_kept_rows, plan, totals.names, stale)
-        tables += [counts_to_rows(own.small.without(stale), schema, totals.names) for own in shares]
-        rows += sum(int(own.rows[~np.isin(range(len(own.rows)), [*stale])].sum()) for own in shares)
-        if isinstance(kept, list):
-            tables.append(pa.Table.from_batches(to_rows(kept), ROW))
-        elif any(set(share.large) - stale for share in shares):
-            frames.append(kept.mapInArrow(carried(to_rows), spark_schema(ROW)))
-    filled = {number for own in rounds for share in own.results for number in share.filled}
-    empty = frozenset(own.name for n, own in enumerate(schema.features) if n not in filled)
-    header = replace(header, empty=empty, rows=rows)
-    return Counts(spark, header, pa.concat_tables(tables), frames, passes.feed)
+    return passes.count(plan, by_size, keeps=True)
+
+
+def _to_rows(
+    plan: CountPlan, names: SegmentNames, privacy: Privacy, stale: set[int], counts: PartialCounts
+) -> pa.Table:
+    return counts_to_rows(privacy(counts.without(stale), plan), plan.schema, names)
 
 
 def _kept_rows(
-    plan: CountPlan, names: SegmentNames, stale: set[int], blocks: Iterable[pa.RecordBatch]
+    to_rows: Callable[[PartialCounts], pa.Table], blocks: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     for _, block in from_batches(blocks):
-        yield from counts_to_rows(unpacked(block).without(stale), plan.schema, names).to_batches()
+        yield from to_rows(unpacked(block)).to_batches()

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 from pyspark.sql import DataFrame
 
-from igspark.counting.checks import MAX_TABLES, refuse_case_variants
+from igspark.counting.checks import refuse_case_variants
 from igspark.counting.columns import Names, SourceColumn, columns_of, is_case_sensitive
 from igspark.counting.context import ByColumns
 from igspark.counting.feeds.choice import feeds_for
 from igspark.counting.partial import NO_COUNTS, PartialCounts
 from igspark.counting.passes import Passes, RowsChanged
-from igspark.counting.plan import CountPlan
+from igspark.counting.plan import MAX_TABLES, CountPlan
 from igspark.counting.schema import (
     COUNT,
     ENTITY,

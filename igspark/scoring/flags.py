@@ -49,6 +49,8 @@ def luck_among(columns: Any) -> Array:
 
 def identifiers(tables: FeatureTables) -> Array:
     """The features that name a row or an entity, judged over all the segments."""
+    if tables.known_identifiers is not None:
+        return tables.known_identifiers
     own, kinds, schema = tables.overall, tables.summarizer.kinds, tables.plan.schema
     values, share, dispersion = own["levels"], own["unique_share"], own["dispersion"]
     is_unique = (values >= 10) & (2 * values >= own["rows"])

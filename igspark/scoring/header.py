@@ -1,6 +1,7 @@
 """What counts are about, how they add up, and the JSON in which that is stored."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -113,13 +114,14 @@ class Header:
             frozenset(own.name for key, own in features.items() if key not in filled),
         )
 
-    def retyped(self, other: "Header") -> list[str]:
-        """The features whose type differs from the other's by more than width."""
-        mine, theirs = self._filled, other._filled
-        shared = [key for key in mine if key in theirs]
-        return [
-            mine[key].name for key in shared if mine[key].type.family != theirs[key].type.family
-        ]
+    def without(self, names: Sequence[str]) -> "Header":
+        gone = set(map(self._fold, names))
+        features = [own for own in self.schema.features if self._fold(own.name) not in gone]
+        kinds = {
+            k: [n for n in getattr(self.options, k) if self._fold(n) not in gone] for k in KINDS
+        }
+        schema, options = replace(self.schema, features=features), self.options.changed(kinds)
+        return replace(self, schema=schema, options=options, rows=None)
 
     @property
     def _filled(self) -> dict[str, Attribute]:

@@ -38,6 +38,18 @@ JOB_TYPES = {  # the columns that a scheduled job adds
     "rank_change": pa.int64(),
     "drift": pa.float64(),
     "alerts": pa.list_(pa.string()),
+    "day_gain": pa.float64(),
+    "day_rows": pa.int64(),
+    "day_unlabelled_rows": pa.int64(),
+    "day_label_rate": pa.float64(),
+    "positive": pa.string(),
+    "events": pa.list_(
+        pa.struct(
+            dict.fromkeys(("alert", "state", "feature", "segment"), pa.string())
+            | {"before": pa.float64(), "after": pa.float64()}
+            | {"first_seen": pa.date32(), "message": pa.string()}
+        )
+    ),
 }
 
 

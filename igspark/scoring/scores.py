@@ -42,24 +42,31 @@ def score(df: DataFrame, label: str, **options: Any) -> "Scores":
 
 
 def score_dataset(dataset: Dataset, passes: Passes, plan: CountPlan) -> "Scores":
-    summarizer, notices = summarizer_for(dataset.kinds, dataset.options), [*dataset.notices]
-    tables = tabulate(passes, plan, summarizer)
+    tables = tabulate(passes, plan, summarizer_for(dataset.kinds, dataset.options))
     check_two_classes(tables.totals, plan.schema)
     dataset.check_classes(tables.totals)
-    if plan.schema.entity is None and (number := entity_of(tables)) is not None:
-        entity = plan.schema.features[number]
-        schema = replace(plan.schema, entity=entity, entity_input=number)
-        tables = tabulate(passes, replace(tables.plan, schema=schema), summarizer)
-        notices.append(
-            f"Rows with the same {entity.name!r} share their label, so held-out gain is for new "
-            "values of it. Name it as entity_col to save a pass, or as categorical to score it."
-        )
+    notices = [*dataset.notices]
+    tables = with_entity(passes, tables, notices)
     scores = Scores.of(tables, dataset.options, dataset.df.sparkSession, passes.feed)
     scores.dataset = dataset
     notify(scores.notices, *notices)
     notify(scores.notices, passes.notice, level=passes.notice_level)
     notify(scores.notices, *label_notices(tables.totals, plan.schema))
     return scores
+
+
+def with_entity(passes: Passes, tables: FeatureTables, notices: list[str]) -> FeatureTables:
+    """The tables counted again in folds, if a feature turned out to name an entity."""
+    schema = tables.plan.schema
+    if schema.entity is not None or (number := entity_of(tables)) is None:
+        return tables
+    notices.append(
+        f"Rows with the same {schema.features[number].name!r} share their label, so held-out gain "
+        "is for new values of it. Name it as entity_col to save a pass, or as categorical to "
+        "score it."
+    )
+    schema = replace(schema, entity=schema.features[number], entity_input=number)
+    return tabulate(passes, replace(tables.plan, schema=schema), tables.summarizer)
 
 
 def summarizer_for(kinds: Kinds, options: Options) -> Summarizer:

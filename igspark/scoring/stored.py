@@ -18,6 +18,7 @@ from igspark.counting.partial import (
     NO_SEGMENT,
     VALUES,
     InFold,
+    OnDay,
     PartialCounts,
 )
 from igspark.counting.plan import CountPlan, Segments
@@ -45,6 +46,7 @@ ROW = pa.schema(
         "fold": pa.int32(),
     }
 )
+DAY_COLUMN = "day"  # not stored: a job adds it, to keep the days of its window apart
 SUMMED = ("rows", "weight", "weight_squared")
 # A feature's further forms. Their rows bear its name with the reading in brackets after it.
 READINGS = {BINS: "number", **CYCLES}
@@ -92,7 +94,7 @@ def view_name(feature: str, reading: str | None) -> str:
 
 def totals_of(rows: pa.Table, schema: CountSchema) -> Totals:
     """From the rows that have no feature."""
-    rows = rows.filter(rows["feature"].is_null())
+    rows = rows.select(ROW.names).filter(rows["feature"].is_null())
     counts, segments = _cells_of(rows.filter(rows["reading"].is_null()), schema)
     counts.levels["role"] = MISSING
     totals = Totals(counts.merged(), segments.names)
@@ -116,7 +118,9 @@ def counts_of(rows: pa.Table, plan: CountPlan) -> Iterator[PartialCounts | Total
         name, reading = names[key // len(readings)], readings[key % len(readings)]
         if name is not None:
             number = known.find(name.removesuffix(view_name("", reading)), "Stored column")
-            if number in wanted and (reading is None or number in plan.viewed):
+            # A column that was all null was counted under a guess at its type.
+            fits = (reading == READINGS[BINS]) == (schema.type_of(number) == STRING)
+            if number in wanted and (reading is None or (number in plan.viewed and fits)):
                 form = next(
                     (f for f, own in READINGS.items() if own == reading), plan.own_form(number)
                 )
@@ -166,6 +170,11 @@ def _cells_of(rows: pa.Table, schema: CountSchema) -> tuple[PartialCounts, Segme
     if schema.entity and rows["fold"].null_count < size:
         label = label.astype(np.int32) * FOLDS + rows["fold"].to_numpy()
         classes = [InFold(name, fold) for name in classes for fold in range(FOLDS)]
+    if DAY_COLUMN in rows.column_names:
+        day = rows[DAY_COLUMN].to_numpy()
+        days = int(day.max()) + 1
+        label = label.astype(np.int32) * days + day
+        classes = [OnDay(name, day) for name in classes for day in range(days)]
 
     def column(number: int) -> pa.Array:
         texts = pc.list_element(rows["segment"], FIRST_SEGMENT - number).combine_chunks()

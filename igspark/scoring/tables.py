@@ -32,9 +32,12 @@ class FeatureTables:
     listings: list[bytes]
     readings: Array  # KEYED_READINGs, if the summarizer kept them
     days: int = 0  # if held-out gain is the mean of so many days'
+    least_design_effect: float = 1
+    known_identifiers: Array | None = None  # if these counts can no longer show them
 
     def __post_init__(self) -> None:
-        self.classes, self.design_effect = self.totals.classes, self.totals.design_effect
+        self.classes = self.totals.classes
+        self.design_effect = max(self.totals.design_effect, self.least_design_effect)
         self._listing: tuple[int, Listing] | None = None
         for own in (self.measured, self.overall):
             scale, bits = own["scale"], np.maximum(self.evidence(own), 0) * self.design_effect
@@ -97,8 +100,12 @@ class FeatureTables:
 
 
 def tabulate(passes: Passes, plan: CountPlan, summarizer: Summarizer) -> FeatureTables:
-    counted = passes.count(plan, summarizer)
-    summaries = _current(counted)
+    return tables_from(passes, passes.count(plan, summarizer), summarizer)
+
+
+def tables_from(passes: Passes, counted: Counted, summarizer: Summarizer) -> FeatureTables:
+    """From a pass whose results are ShardSummaries."""
+    summaries, plan = _current(counted), counted.plan
     if summarizer.spreads_missing and (rates := _rates_of_split_tables(summaries)):
         # No one share knew how many rows of these are missing, so none could share them out.
         again = {feature for feature, _ in rates}

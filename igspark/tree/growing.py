@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from igspark.counting.checks import MAX_CELLS, MAX_TABLES, check_two_classes, label_notices
+from igspark.counting.checks import MAX_CELLS, check_two_classes, label_notices
 from igspark.counting.partial import NO_SEGMENT
 from igspark.counting.passes import Passes, RowsChanged
-from igspark.counting.plan import CountPlan
+from igspark.counting.plan import MAX_TABLES, CountPlan
 from igspark.errors import listing, log
 from igspark.measures.arrays import members, ratio
 from igspark.measures.binning import Binning

@@ -23,8 +23,18 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-RUN_DATE = re.compile(r"(?<!:):run_date\b")
+# The first group is what only looks like the parameter: in quotes, or in a comment.
+RUN_DATE = re.compile(r"""('[^']*'|"[^"]*"|`[^`]*`|--.*|/\*(?s:.*?)\*/)|(?<!:):run_date\b""")
+SECRET = re.compile(r"(?i)(?:password|pwd)=([^&;]+)|(?<=//)[^/@]*:([^/@]*)@")
 MAX_WINDOW_DAYS = 3660
+
+
+def with_run_date(query: str, literal: str) -> str:
+    return RUN_DATE.sub(lambda found: found[1] or literal, query)
+
+
+def has_run_date(query: str) -> bool:
+    return with_run_date(query, "") != query
 
 
 def _rule(holds: Callable[[str], Any], otherwise: str) -> AfterValidator:
@@ -112,12 +122,14 @@ class Database(Section):
         }
 
     @property
+    def place(self) -> str:
+        """Which database this is, whatever its password."""
+        return SECRET.sub("", self.spark_options()["url"])
+
+    @property
     def secrets(self) -> list[str]:
         whole = [os.environ[name] for name in (self.url_env, self.password_env) if name]
-        return [
-            *whole,
-            *re.findall(r"(?i)(?:password|pwd)=([^&;]+)", whole[0] if self.url_env else ""),
-        ]
+        return [*whole, *map("".join, SECRET.findall(self.spark_options()["url"]))]
 
 
 class DatabaseInput(Database):
@@ -240,8 +252,8 @@ def _conflicts(written: Mapping[str, Any]) -> Iterator[str]:
             and sum(key in at(section) for key in keys if isinstance(at(section), dict)) != 1
         ):
             yield f"{section}: needs exactly one of {', '.join(keys)}"
-    is_dated = at("input.date_column") or RUN_DATE.search(
-        f"{at('input.sql')} {at('input.jdbc.query')}"
+    is_dated = at("input.date_column") or has_run_date(
+        str(at("input.sql") or at("input.jdbc.query"))
     )
     for key in ("history", "input.lag_days"):
         if at(key) and not is_dated:

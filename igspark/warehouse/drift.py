@@ -1,76 +1,108 @@
-"""How far each feature's distribution on the newest day is from that of the days before."""
+"""On the executors: how each feature's table on the newest day differs from the other days'."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from pyspark.sql import functions as F
 
-from igspark.counting.schema import INTEGER, Attribute
-from igspark.measures.arrays import Array
-from igspark.measures.binning import Binning
-from igspark.measures.impurity import entropy_mass
-from igspark.scoring.counts import Counts
-from igspark.scoring.kinds import Kinds
-from igspark.scoring.scores import Scores
+from igspark.counting.partial import BINS, PartialCounts, class_of
+from igspark.measures.arrays import Array, members, ranks_within, ratio, records, stable_order
+from igspark.measures.binning import quantile_of
+from igspark.measures.impurity import xlog2x
+from igspark.scoring.kinds import FEW_VALUES
 
-Key = tuple[Any, ...]  # a feature's name in lower case, and its segment's values
-DECILES, COMMONEST = Binning("quantile", 10), 20
+DECILES, COMMONEST, CLASSES = 10, 20, 4
 DEVIATIONS = 5
+DENSE_TABLES = 500
 
 
-class Shift(NamedTuple):
-    drift: float
-    by_chance: float  # more than two samples of one distribution would plausibly show
-
-
-def shifts(before: Counts, newest: Counts, window: Scores) -> Iterator[tuple[Key, Shift]]:
-    """Compare the periods as two classes. The earlier one sets the bins and commonest values."""
-    both = _as_class(before, 0, row_weight=1.0) + _as_class(newest, 1, row_weight=0.0)
-    names = [feature.name.lower() for feature in both.header.schema.features]
-    numeric = np.isin(names, window.rows.query("kind == 'numeric'")["feature"].str.lower())
-    tables = both.tabulated(
-        both.header.options.changed({"missing": "value"}),
-        kinds=Kinds.settled(np.arange(len(names)), numeric),
-        binning=DECILES,
-        is_full=False,
-        listed_values=COMMONEST,
-        listed_cells=1 << 24,
-    )
-    for table in tables.in_quick_order(np.arange(len(tables))):
-        feature, segment = tables["feature"][table], tables["segment"][table]
-        counts = np.vstack(tables.contingency(table, "rows")[1:4])
-        if np.count_nonzero(counts.sum(axis=0)) == 2:
-            yield (names[feature], *tables.totals.names[segment]), _shift(counts)
-
-
-def _as_class(counts: Counts, number: int, row_weight: float) -> Counts:
-    """The same rows, all in one class and of one weight."""
-    rows, schema = counts.rows, counts.header.schema
-    schema = replace(schema, label=Attribute("", INTEGER), label_cuts=None, weight_col=None)
-    changed = {
-        "class": pa.repeat(str(number), len(rows)),
-        "weight": pc.multiply(rows["rows"], row_weight),
-    }
-    in_spark = {"class": F.lit(str(number)), "weight": F.col("rows") * row_weight}
-    return Counts(
-        counts.spark,
-        replace(counts.header, schema=schema),
-        pa.table([changed.get(name, rows[name]) for name in rows.column_names], schema=rows.schema),
-        [frame.withColumns(in_spark) for frame in counts.frames],
+def shift_type(days: int) -> np.dtype[Any]:
+    """Day 0 is the newest. A figure for each day compares that day with the newest."""
+    by_day = ((name, "f4", (days,)) for name in ("divergence", "by_chance", "agreement"))
+    return np.dtype(
+        [
+            *(("segment", "i8"), ("feature", "i4"), ("form", "i1")),
+            ("drift", "f8"),  # from all the earlier days together
+            *by_day,
+            ("variation", "f8"),  # of its effect from day to day, ÷ what new rows would give
+        ]
     )
 
 
-def _shift(counts: Array) -> Shift:
-    """The Jensen–Shannon divergence between two columns of counts."""
-    sizes = counts.sum(axis=0)
-    shares = counts / sizes
-    drift = float(entropy_mass(shares.sum(axis=1)) - entropy_mass(shares).sum()) / 2
-    # Between samples of one distribution, it is a multiple of a chi-square variable.
-    freedom = np.count_nonzero(counts.sum(axis=1)) - 1
-    chi_square = freedom + DEVIATIONS * (math.sqrt(2 * freedom) + 2)
-    return Shift(max(0.0, drift), chi_square * (1 / sizes).sum() / (8 * math.log(2)))
+def shifts_of(counts: PartialCounts, days: int, commonest: Sequence[Any]) -> Array:
+    """From merged counts whose classes are OnDays. The earlier days set the groups of values."""
+    counts = counts.where(counts.levels["form"] <= BINS)
+    (size, table, _, cells), heads = counts.tables()
+    keys = {name: heads[name] for name in ("feature", "form")}
+    shifts = records(shift_type(days), size, segment=counts.segments[heads["segment"]], **keys)
+    place = {name: number for number, name in enumerate(commonest[: CLASSES - 1])}
+    label = np.array([place.get(class_of(own), len(place)) for own in counts.classes], int)
+    day = np.array([own.day for own in counts.classes], int)[cells["label"]]
+    group = _groups(
+        counts, table, np.bincount(cells["level"], cells["rows"] * (day > 0), len(table))
+    )
+    shape = (days, int(label.max(initial=0)) + 1, int(group.max(initial=0)) + 1)
+    within = np.ravel_multi_index((day, label[cells["label"]], group[cells["level"]]), shape)
+    chunk, own = np.divmod(table[cells["level"]], DENSE_TABLES)
+    for number, at in members(chunk):
+        part = shifts[number * DENSE_TABLES : (number + 1) * DENSE_TABLES]
+        key = own[at] * np.prod(shape) + within[at]
+        dense = np.bincount(key, cells["rows"][at], len(part) * np.prod(shape))
+        _compare(part, dense.reshape(-1, *shape))
+    return shifts
+
+
+def _groups(counts: PartialCounts, table: Array, earlier: Array) -> Array:
+    """0 for missing; then a number's deciles, or the commonest values and the rest."""
+    group, known = np.zeros(len(table), int), counts.known
+    has_many = (np.bincount(table, known) > FEW_VALUES)[table] & (counts.levels["form"] == BINS)
+    at = np.flatnonzero(known & has_many)
+    group[at] = 1 + quantile_of(table[at], earlier[at], DECILES, by_middle=True)
+    at = np.flatnonzero(known & ~has_many)
+    at = at[np.argsort(-earlier[at], kind="stable")]
+    at = at[stable_order(table[at])]
+    group[at] = 1 + np.minimum(ranks_within(table[at]), COMMONEST)
+    return group
+
+
+def _compare(shifts: Array, dense: Array) -> None:
+    """`dense` holds rows by table, day, class and group."""
+    sizes = dense.sum(axis=2)
+    rows = sizes.sum(axis=2)
+    shifts["divergence"] = _divergence(sizes[:, :1], sizes)
+    has_both = (rows[:, 0] > 0) & rows[:, 1:].any(axis=1)
+    shifts["drift"] = np.where(has_both, _divergence(sizes[:, 0], sizes[:, 1:].sum(axis=1)), np.nan)
+    # Between samples of one distribution, the divergence is a multiple of a chi-square variable.
+    freedom = np.maximum(np.count_nonzero(sizes + sizes[:, :1], axis=2) - 1, 0)
+    chi_square = freedom + DEVIATIONS * (np.sqrt(2 * freedom) + 2)
+    shifts["by_chance"] = chi_square * ratio(rows + rows[:, :1], rows * rows[:, :1]) / np.log(256)
+
+    # How far one day's rates foretell the other's, in standard errors: the lesser of both ways.
+    rates = ratio(dense.sum(axis=3), rows[..., None])[..., None]
+    excess = dense - rates * sizes[:, :, None]
+    lift = ratio(excess, sizes[:, :, None] + 10)
+    one, other = (
+        ratio(
+            (lift[:, a] * excess[:, b]).sum(axis=(2, 3)),
+            np.sqrt((lift[:, a] ** 2 * (rates * sizes[:, :, None])[:, b]).sum(axis=(2, 3))),
+        )
+        for a, b in ((np.s_[:1], np.s_[:]), (np.s_[:], np.s_[:1]))
+    )
+    shifts["agreement"] = np.maximum(one, other)
+
+    # The same customers on each day give tables more alike than new rows would.
+    shares = ratio(sizes, rows[..., None])[:, :, None]
+    variance = rates * (1 - rates) * sizes[:, :, None] * (1 - shares)
+    scaled, is_used = (
+        ratio(excess, np.sqrt(variance)),
+        (variance[:, 1:] > 1) & (variance[:, :-1] > 1),
+    )
+    steps = (np.diff(scaled, axis=1) ** 2 * is_used).sum(axis=(1, 2, 3))
+    used = is_used.sum(axis=(1, 2, 3))
+    shifts["variation"] = np.where(used > 0, ratio(steps, 2 * used), np.nan)
+
+
+def _divergence(one: Array, other: Array) -> Array:
+    """Jensen–Shannon, in bits, between counts along the last axis."""
+    p, q = (ratio(own, own.sum(axis=-1, keepdims=True)) for own in (one, other))
+    return np.maximum(((xlog2x(p) + xlog2x(q)) / 2 - xlog2x((p + q) / 2)).sum(axis=-1), 0)

@@ -3,23 +3,25 @@
 import io
 import re
 from collections.abc import Iterable
-from datetime import date
+from contextlib import suppress
+from datetime import date, timedelta
 from typing import Protocol
 
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark.errors import AnalysisException
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 from igspark.counting.columns import quoted
 from igspark.errors import IgsparkError, listing
 from igspark.jvm.failures import gist
 from igspark.jvm.storage import locate
-from igspark.jvm.versions import spark_schema
+from igspark.jvm.versions import setting, spark_schema
 from igspark.storage import Location
 
-VERSION = 1
+VERSION = 2
 VERSION_KEY = b"igspark.results"
 # Spark takes a folder's columns from this file, so jobs with other segments can share a folder.
 SCHEMA_FILE = "_common_metadata"
@@ -29,44 +31,41 @@ RUN_FILE = re.compile(r"(.+)--(\d{4}-\d\d-\d\d)\.parquet")
 class Results(Protocol):
     """Making one checks that the destination is new, or holds nothing but igspark's results."""
 
-    def earlier(self, job: str, before: date, runs: int) -> list[pd.DataFrame]:
+    def earlier(self, job: str, before: date, runs: int) -> list[pa.Table]:
         """The job's latest runs before a date, oldest first."""
 
-    def replace(self, job: str, day: date, rows: pa.Table) -> None: ...
+    def replace(self, job: str, day: date, rows: pa.Table, began: float) -> None:
+        """It also clears away what runs that were killed before `began` left behind."""
 
 
 class FolderResults:
     def __init__(self, folder: Location) -> None:
         self.folder = folder
-        names = [
-            entry.name
-            for entry in folder.entries()
-            if entry.name[0] not in "." and entry.name != SCHEMA_FILE
-        ]
+        names = [name for name in folder.names() if name[0] != "." and name != SCHEMA_FILE]
         foreign = [name for name in names if not RUN_FILE.fullmatch(name) and name != "_SUCCESS"]
         if foreign or (folder.exists() and not folder.is_folder()):
             raise IgsparkError(
                 f"The output {folder} holds data that igspark did not write "
                 f"({listing(foreign or [folder.name], 3)}). Give a new or empty folder."
             )
-        self._schema()
-        for name in names[:1]:
-            if RUN_FILE.fullmatch(name) and not (folder / SCHEMA_FILE).exists():
-                self._checked(pq.read_schema(pa.BufferReader((folder / name).read())))
+        self._runs = [found for name in names if (found := RUN_FILE.fullmatch(name))]
+        if self._schema() is None and self._runs:
+            self._read(self._runs[0][0])
 
-    def earlier(self, job: str, before: date, runs: int) -> list[pd.DataFrame]:
-        found = filter(None, (RUN_FILE.fullmatch(entry.name) for entry in self.folder.entries()))
-        names = [own[0] for own in found if own[1] == job and own[2] < before.isoformat()]
-        files = (
-            pq.ParquetFile(pa.BufferReader((self.folder / name).read())) for name in names[-runs:]
-        )
-        return [file.read().to_pandas(integer_object_nulls=True) for file in files]
+    def earlier(self, job: str, before: date, runs: int) -> list[pa.Table]:
+        names = [own[0] for own in self._runs if own[1] == job and own[2] < before.isoformat()]
+        return [self._read(name).read(use_threads=False) for name in names[-runs:]]
 
-    def replace(self, job: str, day: date, rows: pa.Table) -> None:
+    def replace(self, job: str, day: date, rows: pa.Table, began: float) -> None:
         rows = rows.replace_schema_metadata({VERSION_KEY: str(VERSION)})
-        known = self._schema()
+        known, name = self._schema(), f"{job}--{day}.parquet"
+        others = (
+            [known]
+            if known
+            else [self._read(own[0]).schema_arrow for own in self._runs if own[0] != name]
+        )
         try:
-            schema = rows.schema if known is None else pa.unify_schemas([known, rows.schema])
+            schema = pa.unify_schemas([*others, rows.schema]).with_metadata(rows.schema.metadata)
         except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
             raise IgsparkError(
                 f"A segment column's type differs from earlier results in {self.folder} "
@@ -74,13 +73,26 @@ class FolderResults:
             ) from None
         if known is None or len(schema) > len(known):
             (self.folder / SCHEMA_FILE).write(parquet_bytes(schema.empty_table()))
-        (self.folder / f"{job}--{day}.parquet").write(parquet_bytes(rows))
+        (self.folder / name).write(parquet_bytes(rows))
+        self.folder.sweep(began)
 
     def _schema(self) -> pa.Schema | None:
+        """None if it is damaged too, since the runs' own files can mend it."""
         file = self.folder / SCHEMA_FILE
-        return (
-            self._checked(pq.read_schema(pa.BufferReader(file.read()))) if file.exists() else None
-        )
+        with suppress(pa.ArrowException):
+            if file.exists():
+                return self._checked(pq.read_schema(pa.BufferReader(file.read())))
+        return None
+
+    def _read(self, name: str) -> pq.ParquetFile:
+        try:
+            file = pq.ParquetFile(pa.BufferReader((self.folder / name).read()))
+        except pa.ArrowException:
+            raise IgsparkError(
+                f"{self.folder / name} is damaged. Run that date again, or delete the file."
+            ) from None
+        self._checked(file.schema_arrow)
+        return file
 
     def _checked(self, schema: pa.Schema) -> pa.Schema:
         version = (schema.metadata or {}).get(VERSION_KEY)
@@ -99,10 +111,10 @@ class TableResults:
         self.spark, self.name = spark, name
         self.files = self._files() if spark.catalog.tableExists(name) else None
 
-    def earlier(self, job: str, before: date, runs: int) -> list[pd.DataFrame]:
+    def earlier(self, job: str, before: date, runs: int) -> list[pa.Table]:
         return self.files.earlier(job, before, runs) if self.files else []
 
-    def replace(self, job: str, day: date, rows: pa.Table) -> None:
+    def replace(self, job: str, day: date, rows: pa.Table, began: float) -> None:
         schema = spark_schema(rows.schema)
         if self.files is None:
             try:
@@ -122,10 +134,10 @@ class TableResults:
             if f.name.lower() not in known
         ]
         if new:
-            self.spark.sql(
-                f"ALTER TABLE IDENTIFIER(:name) ADD COLUMNS ({', '.join(new)})", {"name": self.name}
-            )
-        self.files.replace(job, day, rows)
+            with setting(self.spark, "spark.sql.variable.substitute", "false"):  # as in ${env:HOME}
+                added = f"ALTER TABLE IDENTIFIER(:name) ADD COLUMNS ({', '.join(new)})"
+                self.spark.sql(added, {"name": self.name})
+        self.files.replace(job, day, rows, began)
         self.spark.catalog.refreshTable(self.name)
 
     def _files(self) -> FolderResults:
@@ -140,6 +152,22 @@ class TableResults:
                 "Name a new table, and igspark will make it."
             )
         return FolderResults(locate(self.spark, facts["Location"]))
+
+
+def latest_runs(results: DataFrame, job: str, before: date, runs: int) -> DataFrame:
+    rows = results.where((F.col("job") == job) & (F.col("run_date") < before))
+    # The run dates of a daily job are known, so that older rows need not be looked at.
+    recent = rows.where(F.col("run_date") >= before - timedelta(runs))
+    for own in (recent, rows):
+        days = sorted(row.run_date for row in own.select("run_date").distinct().collect())[-runs:]
+        if len(days) == runs:
+            break
+    return rows.where(F.col("run_date") >= min(days, default=before))
+
+
+def by_run(rows: pa.Table) -> list[pa.Table]:
+    days = sorted(rows["run_date"].unique().to_pylist())
+    return [rows.filter(pc.equal(rows["run_date"], day)) for day in days]
 
 
 def refuse_foreign_columns(table: str, columns: Iterable[str]) -> None:

@@ -1,35 +1,34 @@
 """One run of a job: count the day, score the window, compare, and write."""
 
+import json
 import time
 from datetime import date, timedelta
 from functools import reduce
 
-import pandas as pd
-import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from igspark.counting.columns import columns_of
-from igspark.errors import IgsparkError, listing, log
+from igspark.errors import IgsparkError, log
 from igspark.guards import refuse_overwriting
 from igspark.jvm.failures import gist
 from igspark.jvm.storage import locate
-from igspark.scoring.ranking import JOB_TYPES, to_arrow
-from igspark.scoring.scores import Scores
+from igspark.report.events import HEADINGS, NEW, ONGOING, Event, in_brief
 from igspark.storage import Location
-from igspark.warehouse.comparing import comparisons
 from igspark.warehouse.config import Job
-from igspark.warehouse.database import DatabaseResults
+from igspark.warehouse.database_results import DatabaseResults
 from igspark.warehouse.days import Days
 from igspark.warehouse.history import History
 from igspark.warehouse.picking import pick_orders
 from igspark.warehouse.results import FolderResults, Results, TableResults
-from igspark.warehouse.window import no_rows, score_window
+from igspark.warehouse.scored import Scored, no_rows, score_run
+from igspark.warehouse.watching import Watched, watch
+from igspark.warehouse.window import WATCHED_DAYS
 
-REPORTED_RUNS = 60
+LOGGED = 8
 
 
-def run(spark: SparkSession, job: Job, run_date: date) -> list[str]:
-    """Carry out the job for a date, and return the alerts that fired."""
+def run(spark: SparkSession, job: Job, run_date: date) -> list[Event]:
+    """Carry out the job for a date, and return the alerts that are new or go on."""
     try:
         return _run(spark, job, run_date)
     except Exception as error:
@@ -46,8 +45,8 @@ def run(spark: SparkSession, job: Job, run_date: date) -> list[str]:
     raise (IgsparkError if is_mendable else RuntimeError)(said)
 
 
-def _run(spark: SparkSession, job: Job, run_date: date) -> list[str]:
-    started, day = time.perf_counter(), run_date - timedelta(job.input.lag_days)
+def _run(spark: SparkSession, job: Job, run_date: date) -> list[Event]:
+    started, day = time.time(), run_date - timedelta(job.input.lag_days)
     days = Days(spark, job.input)
     rows = days.rows_of(day)
     if rows is None:
@@ -65,39 +64,40 @@ def _run(spark: SparkSession, job: Job, run_date: date) -> list[str]:
     results = _results(spark, job, places, rows)
     history = History(spark, places["history.path"], job) if job.history else None
 
-    earlier = results.earlier(job.name, run_date, REPORTED_RUNS if report else 1)
+    earlier = results.earlier(job.name, run_date, WATCHED_DAYS - 1 if job.alerts or report else 1)
     if not earlier:  # later on, a column may have gone; now, its name is more likely mistyped
         columns_of(rows)[1].match(job.options.exclude, "The score.exclude column")
+    positives = (
+        own["positive"][0].as_py() for own in earlier[-1:] if "positive" in own.schema.names
+    )
+    scored = score_run(job, days, day, rows, history, next(positives, None))
+    watched = watch(job, run_date, scored, pick_orders(job, days, scored), earlier, rows)
+    page = _page(job, run_date, scored, watched) if report else ""
 
-    window = score_window(job, days, day, rows, history)
-    ranking, picks = window.scores.rows, pick_orders(job, days, window)
-    compared = comparisons(window, earlier[-1] if earlier else None, job.alerts)
-    added = [
-        {"job": job.name, "run_date": run_date, "pick_order": picks.get(table), **own}
-        for table, own in zip(ranking.index, compared, strict=True)
-    ]
-    table = to_arrow(ranking, window.scores.schema.segments)
-    for name, kind in JOB_TYPES.items():
-        table = table.append_column(name, pa.array([own[name] for own in added], kind))
-    shown = ranking.join(pd.DataFrame(added, ranking.index))
-    page = _page(window.scores, shown, earlier) if report else ""
-
-    results.replace(job.name, run_date, table)
+    scored.store()
+    results.replace(job.name, run_date, watched.rows, started)
     if page:
         places["output.report"].write(page.encode())
+        places["output.report"].resolved().parent.sweep(started)
 
-    alerts = [
-        f"{row.feature} ({', '.join(row.alerts)})" for row in shown.itertuples() if row.alerts
-    ]
-    if alerts:
-        log.warning(f"Alerts for {listing(list(dict.fromkeys(alerts)), 20)}.")
+    for event, more in in_brief(watched.events):
+        since = f", since {event.first_seen}" * (event.state == ONGOING)
+        log.warning(f"{HEADINGS[event.state]}{since}: {event.message}{more}")
+    alerts, scores = [own for own in watched.events if own.is_alert], scored.scores
     log.info(
-        f"job={job.name} run_date={run_date} rows={window.scores.tables.totals.rows} "
-        f"features={ranking['feature'].nunique()} "
-        f"days={len(window.days)} counted={window.counted} feed={window.scores.feed} "
-        f"alerts={len(alerts)} seconds={time.perf_counter() - started:.2f}"
+        f"job={job.name} run_date={run_date} rows={scores.tables.totals.rows} "
+        f"features={scores.rows['feature'].nunique()} "
+        f"days={len(scored.days)} counted={scored.counted} feed={scores.feed} "
+        f"alerts={len(alerts)} seconds={time.time() - started:.2f} "
+        f"new={_names(alerts, NEW)} ongoing={_names(alerts, ONGOING)}"
     )
     return alerts
+
+
+def _names(alerts: list[Event], state: str) -> str:
+    names = list(dict.fromkeys(own.name for own in alerts if own.state == state))
+    more = [f"and {len(names) - LOGGED} more"] * (len(names) > LOGGED)
+    return json.dumps(names[:LOGGED] + more, separators=(",", ":"))
 
 
 def _results(
@@ -113,9 +113,22 @@ def _results(
     return results
 
 
-def _page(scores: Scores, rows: pd.DataFrame, earlier: list[pd.DataFrame]) -> str:
-    from igspark.report.page import ranking_page
+def _page(job: Job, run_date: date, scored: Scored, watched: Watched) -> str:
+    from igspark.report.job_page import Timeline, job_page
 
-    wanted = ["run_date", "feature", "info_gain", *scores.content.segment_columns]
-    runs = [own[wanted].astype(object) for own in (*earlier, rows) if set(wanted) <= set(own)]
-    return ranking_page(scores.content._replace(rows=rows, history=pd.concat(runs)))
+    series, gains = watched.series, watched.series.measures["gain"]
+    names = [watched.segment_name(key) for key in series.segments]
+    known = {key: place for place, key in enumerate(series.segments)}
+    tables = zip(series.feature, series.segment, gains, strict=True)
+    timeline = Timeline(
+        series.days.tolist(),
+        names,
+        series.labelled,
+        series.unlabelled,
+        series.by_class[..., 0],
+        scored.positive,
+        {(name, names[known[key]]): own for name, key, own in tables if key in known},
+    )
+    return job_page(
+        job.name, run_date, scored.scores.content, timeline, watched.events, watched.past
+    )

@@ -1,18 +1,54 @@
-"""Moving the edges of a histogram off the values in it, so that stored counts hold nobody's own."""
+"""Counts as they are stored: with no identifier, and with nobody's own value as an edge."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from igspark.counting.histogram import differing_bits
-from igspark.counting.partial import BINS, PartialCounts
+from igspark.counting.partial import BINS, VALUES, PartialCounts
+from igspark.counting.plan import CountPlan
 from igspark.counting.schema import CountSchema
+from igspark.counting.texts import NO_TEXTS
 from igspark.measures.arrays import Array, ranks_within, renumber, run_starts
+from igspark.scoring.flags import identifiers
 from igspark.scoring.readable import grouped
+from igspark.scoring.tables import FeatureTables
+from igspark.scoring.thinning import is_common, key_limits, thinned
 
-COMMON_ROWS, COMMON_SHARE = 10, 0.005  # a value with both, such as 0, is nobody's own
 JOINED = 4
+NONE = np.zeros(0, int)
 
 
-def blurred(numbers: PartialCounts, schema: CountSchema) -> PartialCounts:
+class Privacy(NamedTuple):
+    """Features by number. By default it keeps everything."""
+
+    left_out: Array = NONE
+    private: Array = NONE  # whose values hardly repeat
+    numbers: Array = NONE  # those of them that are read as numbers, even if they are text
+    thins: bool = False
+
+    @staticmethod
+    def of(tables: FeatureTables, thins: bool = False) -> "Privacy":
+        own = tables.overall
+        own = own[own["hardly_repeats"] & (own["numeric"] | ~own["is_exact"])]
+        return Privacy(identifiers(tables), own["feature"], own["feature"][own["numeric"]], thins)
+
+    def keeps(self, feature: Array, form: Array) -> Array:
+        spells_number = np.isin(feature, self.numbers) & (form == VALUES)
+        return ~np.isin(feature, self.left_out) & ~spells_number
+
+    def __call__(self, counts: PartialCounts, plan: CountPlan) -> PartialCounts:
+        counts = counts.where(self.keeps(counts.levels["feature"], counts.levels["form"]))
+        is_private = np.isin(counts.levels["feature"], self.private)
+        is_private &= counts.levels["form"] == BINS
+        if not is_private.any():
+            return counts
+        own = counts.where(is_private)._replace(texts=NO_TEXTS)
+        own = thinned(own, plan.schema, plan.marks) if self.thins else _blurred(own, plan.schema)
+        return PartialCounts.join([counts.where(~is_private), own])
+
+
+def _blurred(numbers: PartialCounts, schema: CountSchema) -> PartialCounts:
     """Each level reaches out to round numbers short of its neighbours, so their order is kept."""
     table, rows = (
         renumber(numbers.table_keys()[numbers.known])[1],
@@ -36,13 +72,8 @@ def blurred(numbers: PartialCounts, schema: CountSchema) -> PartialCounts:
     )
     below = np.where(is_first, usual[table], np.minimum(bits, usual[table]))
     above = np.where(is_last, usual[table], np.roll(below, -1))
-    is_private = (low < high) | (
-        rows < np.maximum(COMMON_ROWS, COMMON_SHARE * np.bincount(table, rows)[table])
-    )
-
-    features, place = np.unique(levels["feature"], return_inverse=True)
-    limits = [schema.type_of(feature, BINS).key_limits for feature in features.tolist()]
-    least, most = np.array(limits, np.int64).reshape(-1, 2)[place].T
+    is_private = (low < high) | ~is_common(rows, np.bincount(table, rows)[table])
+    least, most = key_limits(levels, schema)
     moves_down, moves_up = (
         is_private & has_room & (low > least),
         is_private & np.roll(has_room, -1) & (high < most),
