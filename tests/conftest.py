@@ -35,6 +35,7 @@ def spark(tmp_path_factory):
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.warehouse.dir": str(home / "warehouse"),
         "spark.executorEnv.PYTHONPATH": str(home),  # so that no worker can import igspark
+        "spark.driver.extraJavaOptions": f"-Dderby.stream.error.file={home}/derby.log",
         "spark.driver.extraClassPath": postgres_jar() or "",
     }
     session = SparkSession.builder.config(map=settings).getOrCreate()

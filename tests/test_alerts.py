@@ -53,6 +53,7 @@ def test_each_break_after_three_clean_days(run, conf):
         assert done.status == 3 and tuple(key) in events(4), name
         assert key[0] in done.err.partition(" new=")[2], name
         assert any(key[0] in own for own in results(4)["alerts"]), name
+    assert "leak" in results(4).loc["refund", "flags"].iloc[0]
     assert run(4, conf.replace('"fail"', '"warn"')).status == 0
 
 
@@ -99,9 +100,12 @@ def test_a_long_outage_ends_without_becoming_the_standard(run):
 
 def test_small_segments_and_a_weekly_rhythm_stay_quiet(run):
     for day in range(2, 13):
-        write_day(INPUT, day, 400 if date(2027, 1, day).weekday() >= 5 else 1000)
+        rng, rows = np.random.default_rng(99 + day), 1600 if day % 7 in (2, 3) else 4000
+        country = rng.choice(["de", "fr", "jp"], rows, p=[0.8, 0.18, 0.02])
+        write_day(INPUT, day, rows, country=country, a=rng.normal(size=rows), b=rng.random(rows))
         assert run(day, DAILY).status == 0
-    write_day(INPUT, 13, 1000, country=["de", "fr", "jp"] * 330 + ["nz"] * 10, fresh=[1, 2] * 500)
+    fine = {"a": rng.normal(size=rows), "b": rng.random(rows), "fresh": [1, 2] * 2000}
+    write_day(INPUT, 13, rows, country=[*country[10:], *["nz"] * 10], **fine)
     done = run(13, DAILY)
     assert done.status == 0 and "New segments: 'country = nz'" in done.err
     assert "New columns: 'fresh'" in done.err

@@ -7,7 +7,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import igspark
-from tests.oracle import leave_one_out
+from tests.oracle import ALPHAS, leave_one_out
 from tests.support import assert_same_scores, by_feature, customers, gain_of, setting, stored
 
 
@@ -51,7 +51,7 @@ def test_a_number_gets_its_best_reading_less_the_price_of_choosing(spark, tmp_pa
     scores = igspark.score(
         stored(spark, tmp_path / "t", {"x": x, "y": y}), "y", binning="quantile", bins=2
     )
-    best = max(leave_one_out(x // width, y).mean() for width in 2 ** np.arange(8))
+    best = max(leave_one_out(x // width, y).mean(axis=0).max() for width in 2 ** np.arange(8))
     (row,) = scores.to_pandas().itertuples()
     assert (row.heldout_gain, row.reading) == (
         pytest.approx(best - np.log2(8) / 2 / 256),
@@ -225,7 +225,7 @@ def test_weights_and_merging_scale_it(spark, tmp_path, options):
     columns["plan"] = np.where(columns["calls"] == 0, None, columns["plan"])
     df = stored(spark, tmp_path / "t", columns)
     row = by_feature(igspark.score(df, "churned", **options)).loc["plan"]
-    share = leave_one_out(columns["plan"], columns["churned"]).mean() / gain_of(
+    share = leave_one_out(columns["plan"], columns["churned"]).mean(axis=0).max() / gain_of(
         columns["plan"], columns["churned"]
     )
     assert row["heldout_gain"] == pytest.approx(row["info_gain"] * share, abs=1e-9)

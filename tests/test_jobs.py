@@ -3,6 +3,7 @@ import shutil
 import signal
 import sys
 from datetime import date
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -304,6 +305,18 @@ def test_a_segment_name_stays_text_in_the_catalog(spark, run):
     run(1, conf)
     assert run(1, conf.replace("[score]", '[score]\nsegment_by = ["${env:HOME}"]')).status == 0
     assert spark.table("odd_names").columns[-1] == "${env:HOME}"
+
+
+def test_derby_as_the_output(spark, run, tmp_path):
+    database = {"url": f"jdbc:derby:memory:{tmp_path.name};create=true", "table": "scores"}
+    output = "".join(f'jdbc.{key} = "{value}"\n' for key, value in database.items())
+    conf = PLAIN.replace('path = "warehouse/churn_scores"', output)
+    for day in (1, 2):
+        write_day(INPUT, day, price=[Decimal("1.25")] * 3000)
+    by_price = conf.replace("[score]", '[score]\nsegment_by = "price"')
+    assert [run(*own).status for own in [(1, conf), (2, by_price), (2, by_price)]] == [0] * 3
+    rows = spark.read.jdbc(**database).toPandas()
+    assert list(rows["price"].dropna()) == [Decimal("1.25")] * 5 and len(rows) == 11
 
 
 def test_a_replaced_report_keeps_its_mode(run):

@@ -5,11 +5,16 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from pyspark.sql import functions as F
 
+from igspark.warehouse.config import load
+from igspark.warehouse.run import run as run_job
 from tests.support import ROOT, customers, free_port, gain_of, in_new_process, write_day
 
 pytestmark = pytest.mark.slow
@@ -131,6 +136,54 @@ def test_a_failed_write_leaves_the_earlier_rows(run, server):
     assert run(1).status == 1 and sql("SELECT * FROM churn_scores") == before
     sql("ALTER TABLE churn_scores DROP CONSTRAINT broken")
     assert run(1).status == 0 and sorted(sql("SELECT * FROM churn_scores")) == sorted(before)
+
+
+def test_runs_of_one_date_at_once_leave_one_set_of_rows(spark, run, server, tmp_path):
+    (tmp_path / "job.toml").write_text(POSTGRES)
+    job = load(str(tmp_path / "job.toml"))
+    for _ in range(4):
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(lambda _: run_job(spark, job, date(2027, 1, 1)), range(3)))
+        assert server[1]("SELECT count(*) FROM churn_scores") == ["5"]
+    assert server[1]("SELECT count(*) FROM pg_tables WHERE tablename LIKE 'igspark%'") == ["0"]
+
+
+def test_history_follows_the_database(run, server, tmp_path, monkeypatch):
+    url, sql, _ = server
+    conf = f'{POSTGRES}\n[history]\npath = "{tmp_path}/history"\n'.replace('"customers"', '"copy"')
+    sql("CREATE TABLE copy AS SELECT * FROM customers")
+    assert "counted=2" in run(2, conf).err and "counted=1" in run(2, conf).err
+    sql("DELETE FROM copy WHERE dt = '2027-01-01' AND calls = 0")
+    assert "days=2 counted=2" in run(2, conf).err
+    sql("DELETE FROM copy WHERE dt = '2027-01-01'")
+    assert "days=2 counted=1" in run(2, conf).err
+    monkeypatch.setenv("WAREHOUSE_URL", url.replace("/postgres", "/postgres?currentSchema=public"))
+    assert "days=1 counted=1" in run(2, conf).err
+
+
+def test_a_literal_and_a_nul_stay_text(run, server, tmp_path):
+    query = "SELECT *, 'at :run_date' AS s FROM customers WHERE dt = :run_date -- isn't :run_date"
+    conf = POSTGRES.replace("[score]", '[score]\nsegment_by = "s"')
+    assert run(1, conf.replace('table = "customers"', f'query = "{query}"')).status == 0
+    write_day(tmp_path / "rows", 2, s=["a\0b"] * 3000)
+    files = f'name = "churn"\n[input]\npath = "{tmp_path}/rows"\n{conf[conf.index("[score]") :]}'
+    assert run(2, files).status == 0
+    assert server[1]("SELECT DISTINCT s FROM churn_scores ORDER BY 1") == [
+        r"a\x00b",
+        "at",
+        ":run_date",
+    ]
+
+
+def test_a_version_1_table_takes_the_new_columns(spark, run, server):
+    old = spark.read.parquet(
+        str(ROOT / "tests/released/version_1/results/churn--2027-01-01.parquet")
+    )
+    old = old.withColumns({name: F.to_json(name) for name in ("cuts", "flags", "alerts")})
+    old.write.jdbc(server[0], "churn_scores", properties={"user": "analyst", "password": PASSWORD})
+    assert run(2, POSTGRES + "\n[alerts]\non_alert = 'warn'").status == 0
+    counted = "SELECT count(*), count(heldout_gain), count(country) FROM churn_scores"
+    assert server[1](counted) == ["11|5|6"]
 
 
 def test_refusals_name_no_secret(run, server, monkeypatch):

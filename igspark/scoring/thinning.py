@@ -24,7 +24,7 @@ def thinned(numbers: PartialCounts, schema: CountSchema, marks: Sequence[Marks])
     known = numbers.where(numbers.known)
     if not len(known.levels):
         return numbers
-    table, middle = renumber(known.table_keys())[1], midpoints(known.levels)
+    table, middle = np.cumsum(run_starts(known.table_keys())) - 1, midpoints(known.levels)
     gap = np.where(run_starts(table), 65, differing_bits(middle, np.roll(middle, 1)))
     starts, floor, ceiling = _halved(known, table, gap), *key_limits(known.levels, schema)
     for (_, keys, are_cuts), at in marked(known, marks):

@@ -97,7 +97,11 @@ def _followed(
         if np.isnan(values[0]):  # as when the segment has gone too
             return (ONGOING, last.first_seen, normal) if normal.any() else None
         if normal.any() and broken is None:
-            return ENDED, last.first_seen, normal
+            # A change near its limit would otherwise end and begin again from day to day.
+            way_back = abs(values[0] - np.median(values[normal]))
+            if key[0] == "rows" or way_back <= 0.6 * abs(last.after - last.before):
+                return ENDED, last.first_seen, normal
+            broken = normal
         if (again := unlike(recent)) is not None:
             return NEW, today, again
         if broken is None or (today - last.first_seen).days >= LONGEST_DAYS:

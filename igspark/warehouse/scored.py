@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame
 from igspark.counting.checks import check_two_classes, label_notices
 from igspark.errors import IgsparkError, notify
 from igspark.measures.arrays import ranks_within
+from igspark.scoring.flags import flags_of
 from igspark.scoring.scores import Scores
 from igspark.scoring.tables import FeatureTables
 from igspark.warehouse.config import Job
@@ -70,7 +71,7 @@ def score_run(
     window = score_window(job.options, tables, [*gathered.counts.values()], gathered.mean, notices)
     check_two_classes(window.tables.totals, tables.plan.schema)
     scores, positive = _scores(job, days, window.tables, positive, newest.feed, notices)
-    scores = _with_gone_last(scores, len(tables.plan.schema.features))
+    scores = _as_of_newest(scores, tables)
     store = partial(history.write, day, state or "", stored)
     return Scored(scores, positive, known, gathered.counted, gathered.facts, window, store)
 
@@ -87,13 +88,15 @@ def _scores(
     return scores, before if before and len(texts) == 1 else class_text(tables, scores.positive)
 
 
-def _with_gone_last(scores: Scores, present: int) -> Scores:
-    """The newest day's features have the first numbers. The others can't be acted on."""
-    rows = scores.rows
-    if not (is_gone := scores.tables["feature"][rows.index] >= present).any():
-        return scores
+def _as_of_newest(scores: Scores, newest: FeatureTables) -> Scores:
+    """A leak is flagged from its first day, and a column that has gone comes last."""
+    rows, own = scores.rows, scores.tables.measured[scores.rows.index]
+    is_gone = own["feature"] >= len(newest.plan.schema.features)  # its features come first
+    leaks = set(newest.measured[["feature", "segment"]][flags_of(newest)["leak"]].tolist())
+    is_leak = (key in leaks for key in own[["feature", "segment"]].tolist())
     flags = [
-        [*own, "gone"] if gone else own for own, gone in zip(rows["flags"], is_gone, strict=True)
+        [*dict.fromkeys([*flags, *["leak"] * leak, *["gone"] * gone])]
+        for flags, leak, gone in zip(rows["flags"], is_leak, is_gone.tolist(), strict=True)
     ]
     segment = np.cumsum(rows["rank"].to_numpy() == 1)
     rows = rows.assign(flags=flags).iloc[np.lexsort((is_gone, segment))]
