@@ -76,6 +76,7 @@ def test_counts_that_do_not_add(df, options, message):
         igspark.count(df, "churned") + other
 
 
+@pytest.mark.slow
 def test_large_identifiers_are_scored_but_not_stored(spark, tmp_path, caplog):
     rows = 700_000  # too many cells for the driver, so they stay in Spark
     ids = np.arange(rows)

@@ -11,6 +11,7 @@ from igspark.scoring.numbers import NUMBER
 from igspark.scoring.summary import TABLE
 
 BEST_READING = ("saving", "error", "reading", "alpha", "gives_away", "scale")
+OF_NUMBERS = ("coarse_saving", "readings", "trend", "best_form")
 
 
 def in_one_form(parts: list[Array], plan: CountPlan, kinds: Kinds) -> tuple[Array, Array]:
@@ -66,7 +67,6 @@ def _share(tables: Array, values: Array, bins: Array) -> None:
     """Give both forms what either knows."""
     better = np.where(tables["saving"][bins] > tables["saving"][values] + 1e-9, bins, values)
     sources = dict.fromkeys(BEST_READING, better) | {"values_saving": values}
-    for name in (*NUMBER.names, "coarse_saving", "readings", "trend"):  # type: ignore[misc]
-        sources[name] = bins
+    sources |= dict.fromkeys([*NUMBER.fields, *OF_NUMBERS], bins)  # type: ignore[misc]
     for name, source in sources.items():
         tables[name][values] = tables[name][bins] = tables[name][source]
