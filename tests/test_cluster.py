@@ -168,9 +168,8 @@ def gains(text):
     [(None, "Parquet feed"), (NO_PARQUET, "DataFrame feed: pyarrow could not read")],
 )
 def test_score_with_igspark_on_the_driver_alone(cluster, table, setup, feed):
-    run = cluster.submit(
-        "driver_only.py", table[0], "--label", "churned", "--format", "json", worker_setup=setup
-    )
+    arguments = table[0], "--label", "churned", "--format", "json", "--verbose"
+    run = cluster.submit("driver_only.py", *arguments, worker_setup=setup)
     assert run.status == 0 and feed in run.err
     assert gains(run.out) == pytest.approx(table[1], abs=1e-12)
 

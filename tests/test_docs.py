@@ -1,23 +1,21 @@
 """The examples in the README and docs run as written."""
 
 import re
+import runpy
 import shlex
 
 import pytest
 
 from tests.support import ROOT
 
-PAGES = {
-    page.name: page.read_text()
-    for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
-}
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(language):
     return [
-        pytest.param(block, id=name)
-        for name, text in PAGES.items()
-        for block in re.findall(rf"```{language}\n(.*?)```", text, re.S)
+        pytest.param(block, id=page.name)
+        for page in PAGES
+        for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
     ]
 
 
@@ -26,6 +24,7 @@ def beside_the_examples(spark, tmp_path, monkeypatch):
     """Examples run in a scratch folder that has the example data."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
+    runpy.run_path("examples/customers.py")
 
 
 @pytest.mark.parametrize("code", examples("python"))
@@ -39,7 +38,21 @@ def test_python(spark, tmp_path, code):
 def test_commands(cli, session):
     for step in session.split("$ ")[1:]:
         command, _, shown = step.partition("\n")
-        if command == "make demo":
-            command = re.search(r"igspark score .*", (ROOT / "Makefile").read_text())[0]
         run = cli(*shlex.split(command)[1:])
-        assert run.status == 0 and shown.strip() in run.out
+        assert run.status == 0
+        for part in shown.split("...\n"):
+            assert part.rstrip() in run.out
+
+
+def test_the_demo_gives_the_textbooks_gains(cli):
+    run = cli(*re.search(r"igspark (score .*)", (ROOT / "Makefile").read_text())[1].split())
+    assert re.findall(r"\d  \w+ +(0\.\d+)", run.out) == ["0.4200", "0.3630", "0.3237", "0.0830"]
+
+
+@pytest.mark.parametrize("page", [ROOT / "CHANGELOG.md", *PAGES], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            assert f"#-{anchor}\n" in target.read_text().lower().replace(" ", "-")

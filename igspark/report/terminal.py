@@ -125,7 +125,7 @@ def validation_text(rows: pd.DataFrame) -> str:
         [
             shown(own.feature),
             f"{own.heldout_gain:.4f}",
-            f"{own.later_gain:.4f}",
+            f"{round(own.later_gain, 4) + 0.0:.4f}",
             f"{own.psi:.3f}",
             " ".join(own.flags),
         ]

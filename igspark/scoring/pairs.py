@@ -18,7 +18,7 @@ from igspark.scoring.scores import Scores, score_dataset
 
 
 def pairs(df: DataFrame, label: str, **options: Any) -> "Pairs":
-    """Measure every pair of columns. It takes the options of `score`; see docs/pairs.md."""
+    """Measure every pair of columns. It takes the options of `score`; see docs/selection.md."""
     dataset = Dataset(df, Options.of(label=label, **options), takes_vector=True)
     if dataset.options.segment_by:
         raise IgsparkError("pairs has no segments. Leave out segment_by, and filter to one.")
