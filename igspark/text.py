@@ -57,7 +57,11 @@ def range_words(cuts: Sequence[Any], are_whole: bool) -> list[str]:
         return [f"up to {tops[0]:,}", *middle, f"{tops[-1] + 1:,} and over"]
     edges = [str(cut)[:16] for cut in cuts]
     for digits in range(3, 17) if not isinstance(cuts[0], date) else ():
-        edges = [f"{float(f'{cut:.{digits}g}'):,.15g}" for cut in cuts]
+        # A cut between whole numbers must not be rounded up to the first of the next bin.
+        rounded = (
+            cut if cut % 1 == 0.5 else float(f"{cut:.{digits}g}") for cut in map(float, cuts)
+        )
+        edges = [f"{cut:,.15g}" for cut in rounded]
         if len(set(edges)) == len(edges):
             break
     return [f"up to {edges[0]}", *(f"{a} to {b}" for a, b in pairwise(edges)), f"over {edges[-1]}"]

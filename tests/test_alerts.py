@@ -109,3 +109,23 @@ def test_small_segments_and_a_weekly_rhythm_stay_quiet(run):
     done = run(13, DAILY)
     assert done.status == 0 and "New segments: 'country = nz'" in done.err
     assert "New columns: 'fresh'" in done.err
+
+
+def test_a_day_that_leaked_does_not_make_a_column_the_best(run):
+    for day in (1, 2, 3, 4):
+        leak = {"noise": customers(3000, day)["churned"] * 1.0} if day == 2 else {}
+        write_day(INPUT, day, **leak)
+        done = run(day)
+    assert done.status == 0 and "leaves them out" in done.err
+    assert results(4).loc["noise", "heldout_gain"] < 0.001
+
+
+def test_an_event_ends_when_its_column_is_no_longer_scored(run):
+    conf = re.sub(r"max_\w+ = .*", "", PLAIN)
+    for day in (1, 2, 3):
+        write_day(INPUT, day, ROWS, **{"age": np.zeros(ROWS)} if day == 3 else {})
+        done = run(day, conf)
+    assert done.status == 3 and states(3) == {"gain_drop": ("new", 3)}
+    write_day(INPUT, 4, ROWS)
+    assert run(4, conf.replace("[select]", 'exclude = ["age"]\n[select]')).status == 0
+    assert states(4) == {"gain_drop": ("ended", 3)}

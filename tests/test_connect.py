@@ -77,5 +77,5 @@ def test_scoring_and_stages(spark, tmp_path):
         "feed": "dataframe",
         "rows": 4000,
         "picked": ["plan", "age"],
-        "sizes": [2, 1, 2000],
+        "sizes": [3, 1, 2000],
     }

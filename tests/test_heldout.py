@@ -357,3 +357,39 @@ def test_most_noise_is_flagged_chance(spark, tmp_path, kind):
         spark, tmp_path / "t", {f"x{n}": make() for n in range(400)} | {"y": rng.random(rows) < 0.1}
     )
     assert 0.92 <= len(flagged(igspark.score(df, "y"), "chance")) / 400 <= 0.99
+
+
+def test_an_amount_in_snapshots_is_no_identifier(spark, tmp_path):
+    rng = np.random.default_rng(0)
+    size = rng.normal(size=2500)
+    columns = {"id": np.arange(2500).astype(str), "salary": np.exp(10.5 + size / 2).round()}
+    columns["y"] = rng.random(2500) < 1 / (1 + np.exp(1.5 + size))
+    df = stored(spark, tmp_path / "t", {name: own.repeat(12) for name, own in columns.items()})
+    assert igspark.select(df, "y", k="auto", entity_col="id").features == ["salary"]
+
+
+def test_customers_who_repeat_unevenly_are_not_stored(spark, tmp_path):
+    rng, rows = np.random.default_rng(0), 30_000
+    busyness = rng.lognormal(0, 1.2, 6000)
+    customer, y = rng.choice(6000, rows, p=busyness / busyness.sum()), rng.random(rows) < 0.2
+    columns = {
+        "name": [f"secret{n}" for n in customer],
+        "rare": [f"secret{n}@example.com" if n < 8 else None for n in range(rows)],
+        "desk": np.where(y ^ (rng.random(rows) < 0.3), "new@example.com", "old@example.com"),
+    }
+    df = stored(spark, tmp_path / "t", columns | {"y": y})
+    assert flagged(igspark.score(df, "y"), "identifier") == {"name", "rare"}
+    assert igspark.count(df, "y").to_spark().where("value LIKE 'secret%'").isEmpty()
+
+
+def test_a_column_that_matters_only_by_weight(spark, tmp_path):
+    rng, rows = np.random.default_rng(0), 30_000
+    x, is_heavy = rng.random((2, rows)) < 0.5
+    columns = {"x": x, "w": 1 + 2 * is_heavy, "y": rng.random(rows) < 0.15 + 0.3 * (x == is_heavy)}
+    columns |= {f"noise{n}": rng.integers(0, 2 + n**2, rows).astype(str) for n in range(20)}
+    df = stored(spark, tmp_path / "t", columns | {"wild": rng.lognormal(0, 2, rows)})
+    picked = igspark.select(df.drop("wild"), "y", weight_col="w")
+    row = by_feature(picked.scores).loc["x"]
+    assert picked.features == ["x"] and "heavy" in picked.scores.explain("x")
+    assert 0.9 * row["info_gain"] < row["heldout_gain"] < row["info_gain"]
+    assert igspark.select(df.drop("w"), "y", weight_col="wild").features == []

@@ -422,3 +422,30 @@ def test_every_fault_of_a_configuration_is_named_at_once(run):
         ),
     ]
     assert "Did you mean 'window_days'" in done.err
+
+
+def test_a_day_with_another_type_of_label_stops_only_itself(run):
+    for day in (1, 2, 3, 4):
+        write_day(INPUT, day, **{"churned": np.arange(3000) % 2} if day == 3 else {})
+        done = run(day)
+        assert done.status == 2 * (day == 3) and ("2027-01-03" in done.err) == (day >= 3)
+    assert results(4)["rows"].iloc[0] == 9000
+
+
+def test_expired_days_outlive_a_change_of_columns(run):
+    for day in (1, 2, 3):
+        write_day(INPUT, day)
+    assert run(3).status == 0
+    shutil.rmtree(INPUT / "dt=2027-01-01")
+    assert run(3, PLAIN.replace("[select]", 'exclude = ["noise"]\n[select]')).status == 0
+    assert set(results(3)["rows"]) == {9000} and "noise" not in results(3).index
+    done = run(3, PLAIN.replace("[select]", 'weight_col = "calls"\n[select]'))
+    assert "Skipped 2027-01-01: the rows have expired" in done.err
+
+
+def test_a_fine_number_that_comes_as_text_for_a_day(run):
+    for day in (1, 2, 3, 4):
+        amount = np.random.default_rng(day).lognormal(size=3000)
+        write_day(INPUT, day, amount=amount.astype(str) if day == 3 else amount)
+        assert run(day).status == 0
+        assert results(day).loc["amount", "rows"] == 3000 * day

@@ -295,7 +295,7 @@ def test_the_vector_keeps_what_each_column_was_picked_for(spark, tmp_path, encod
     if encoding == "auto":
         assert slots[:3] == ["grade", "gappy", "gappy (missing)"]
         assert list(vectors[:, 0]) == list(columns["grade"]) and -999 not in vectors
-        assert list(vectors[:, -1]) == list(seconds // 3600 % 24)
+        assert list(vectors[:, -2]) == list(seconds // 3600 % 24)
 
 
 def test_a_slot_for_each_class_beyond_two_and_the_usual_odds_for_a_new_value(df):
@@ -315,3 +315,21 @@ def test_a_saved_selector_keeps_each_picks_criterion(df, tmp_path):
         igspark.select(df, "churned", "auto", "mrmr", features=INPUTS).to_pandas(),
     )
     assert "were picked" in saved.to_html()
+
+
+def test_a_line_can_use_the_night_and_a_number_with_a_stand_in(spark, tmp_path):
+    rng, rows = np.random.default_rng(0), 6000
+    hours, bureau = rng.integers(0, 2400, rows), rng.normal(650, 60, rows).round()
+    has_record = rng.random(rows) > 0.08
+    odds = 2 * ((hours + 2) % 24 < 4) - np.where(has_record, (bureau - 650) / 50, -2) - 1.5
+    y = rng.random(rows) < 1 / (1 + np.exp(-odds))
+    columns = {
+        "at": pa.array(hours * 3600 * 10**6, pa.timestamp("us", "UTC")),
+        "bureau": np.where(has_record, bureau, -999),
+    }
+    df = stored(spark, tmp_path / "t", columns | {"label": y})
+    selector = igspark.InfoGainSelector(inputCols=["at", "bureau"], outputCol="v")
+    slots = np.array([own.v.toArray() for own in selector.fit(df).transform(df).collect()])
+    slots = np.column_stack([slots, np.ones(rows)])
+    line = slots @ np.linalg.lstsq(slots, odds, rcond=None)[0]
+    assert np.corrcoef(line, odds)[0, 1] > 0.99

@@ -105,9 +105,11 @@ def _has_fractions(schema: CountSchema, classes: list[Any]) -> bool:
 
 
 def _not_classes(schema: CountSchema, problem: str) -> IgsparkError:
+    remedy = "Cut it into classes with label_bins (--label-bins 10)"
+    if schema.class_type.family == "string":
+        remedy = "Group its values, or cast it to a number and give label_bins"
     return IgsparkError(
-        f"The label {schema.label_name!r} {problem}. "
-        "Cut it into classes with label_bins (--label-bins 10), or choose another label."
+        f"The label {schema.label_name!r} {problem}. {remedy}, or choose another label."
     )
 
 

@@ -11,7 +11,10 @@ from pyspark.errors import PySparkException
 from igspark.errors import IgsparkError
 
 SPARK_ERRORS = (Py4JError, PySparkException)
-UNREADABLE = r"(?:error while reading file|Could not read footer for file:?) .*?(\w+:/[^\s;]+)"
+UNREADABLE = (
+    r"(?:error while reading file|Could not read footer for file:?) .*?(\w+:/[^\s;]+)"
+    r"|(\w+:/\S+) is not a Parquet file"
+)
 WRAPPERS = ("Exception thrown in awaitResult", "Job aborted", "An exception was thrown from")
 
 
@@ -41,7 +44,8 @@ def blaming_files() -> Iterator[None]:
         if found := re.search(UNREADABLE, str(error)):
             *_, cause = [error, *(own.getMessage() or "" for own in java_causes(error))]
             why = str(cause).strip().partition("\n")[0][:200].rstrip(".")
+            file = (found[1] or found[2]).rstrip(".")
             raise IgsparkError(
-                f"Spark can't read {found[1].rstrip('.')} ({why}). Mend or remove that file."
+                f"Spark can't read {file} ({why}). Mend or remove that file."
             ) from error
         raise

@@ -108,6 +108,12 @@ def _as_number(scores: Scores, table: int, best: Bins) -> dict[str, Any]:
         "median": _median(scores, table) if form == BINS else float(np.median(best.listed or [0])),
         "replaced": (1 + np.flatnonzero(np.isin(kind.keys_at_most(apart), special))).tolist(),
     }
+    stand_in = float(scores.tables["stand_in"][table])
+    if form == BINS and kind.is_number and np.isfinite(stand_in) and stand_in not in apart:
+        encoding["stand_in"] = stand_in
+    if form > BINS:  # a cycle has no ends, so a line through its positions would miss the effect
+        slots = {f"odds {name}".strip(): own for name, own in _log_odds(scores, best).items()}
+        return encoding | _groups(best) | {"slots": slots, "replaced": []}
     if not rows[1:].any():
         return encoding
     slot = np.minimum(np.arange(len(rows)), 1.0)
@@ -196,6 +202,10 @@ def _slots(
         number = f"CAST({AS_NUMBER.get(kind.family, '{}').format(value)} AS DOUBLE)"
         if replaced := encoding.get("replaced"):
             number = f"IF({group} IN ({', '.join(map(str, replaced))}), NULL, {number})"
-        yield f"coalesce({number}, {encoding['median']!r}D)", ""
+        if (stand_in := encoding.get("stand_in")) is None:
+            yield f"coalesce({number}, {encoding['median']!r}D)", ""
+        else:
+            yield f"coalesce(nullif({number}, {stand_in!r}D), {encoding['median']!r}D)", ""
+            yield f"{number} <=> {stand_in!r}D", f"is {stand_in:.15g}"
     for suffix, numbers in encoding.get("slots", {}).items():
         yield f"array({', '.join(f'{float(own)!r}D' for own in numbers)})[{group}]", suffix

@@ -44,6 +44,7 @@ class HeldOut(NamedTuple):
     scale: float
     entity: str | None
     days: int
+    by_weight: bool
 
 
 class Working(NamedTuple):

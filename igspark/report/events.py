@@ -58,10 +58,10 @@ def described(event: Event, label: str, about: Any) -> str:
         "gains": f"its gain went from {event.before:.3f} to {event.after:.3f} bits",
     }
     subject = SUBJECTS.get(event.alert, "{feature}").format(**words)
-    if event.state == ENDED:
-        text = f"{subject} is back as it was before {event.first_seen} ({event.alert})"
-    elif math.isnan(event.after):
+    if math.isnan(event.after):
         text = f"{subject} can't be checked for {event.alert} on this day"
+    elif event.state == ENDED:
+        text = f"{subject} is back to normal, after the {event.alert} alert of {event.first_seen}"
     elif event.state == ACCEPTED and event.before == event.after:
         text = f"{subject} has not gone back, and the days before the change have left the window"
     else:

@@ -28,6 +28,14 @@ def held_out_steps(working: Working) -> Iterator[RenderableType]:
         )
     how += f" Each of the {held.days} days is guessed from itself alone." * bool(held.days)
     yield Text("HELD-OUT GAIN: what it tells about rows that it has not seen.\n")
+    result = Text(f"{'Held-out gain':<18} {row['heldout_gain']:.4f} ± {row['heldout_error']:.4f}")
+    if held.by_weight:
+        yield _paragraph(
+            "It matters where the rows are heavy, which counting rows does not show. So this is "
+            "its weighted gain, from below, less a generous allowance for luck."
+        )
+        yield result
+        return
     yield _paragraph(
         f"{how} A few rows are a poor guide, so {held.alpha:,.0f} imaginary "
         f"row{'s' * (held.alpha != 1)} at the overall rates join{'s' * (held.alpha == 1)} them, "
@@ -55,7 +63,7 @@ def held_out_steps(working: Working) -> Iterator[RenderableType]:
         steps.append(f"Weights or merged missing rows scale the gain by {held.scale:.3f}.")
     steps.append("A loss counts as 0." * bool(row["heldout_gain"] == 0))
     yield _paragraph(" ".join(steps))
-    yield Text(f"{'Held-out gain':<18} {row['heldout_gain']:.4f} ± {row['heldout_error']:.4f}")
+    yield result
 
 
 def _by_value(

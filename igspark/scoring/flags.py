@@ -67,7 +67,17 @@ def identifiers(tables: FeatureTables) -> Array:
     is_entity = (own["feature"] == schema.entity_input) | own["shares_label"]
     is_entity &= is_idle | (schema.entity is None)
     found = (~own["numeric"] & (is_unique | is_key)) | is_entity
-    found |= own["is_serial"] | (own["is_long"] & is_idle & (own["distinct"] >= 10))
+    found |= own["is_serial"] | (
+        is_idle & (own["is_even"] | (own["is_long"] & (own["distinct"] >= 10)))
+    )
+    # Customers repeat unevenly in a table of orders. Nothing is lost if it tells nothing.
+    found |= (
+        ~own["numeric"]
+        & is_idle
+        & (values > MANY_VALUES)
+        & (own["rows"] - own["missing"] < 20 * values)
+    )
+    found |= own["has_emails"] & (is_idle | (values >= 100))
     return own["feature"][found & ~np.isin(own["feature"], [*kinds.named, *kinds.numeric])]
 
 

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from igspark.counting.partial import (
     FORMS,
@@ -50,6 +51,17 @@ def shortened(
     levels = counts.levels.take(kept)
     levels["role"][target[at[rank == limit]]] = REST
     return counts.regrouped(target, levels).with_texts_within(max(4 * TEXT_BYTES * fraction, 1e5))
+
+
+def features_of_emails(values: PartialCounts) -> Array:
+    """Those of whose kept texts at least half are email addresses."""
+    text = values.texts.text
+    if not len(text) or not pc.any(pc.match_substring(text, "@")).as_py():
+        return np.zeros(0, int)
+    place = values.texts.places(values.identities)
+    feature, place = (own[(place >= 0) & values.known] for own in (values.levels["feature"], place))
+    is_email = pc.match_substring_regex(text, r"^[^@\s]+@[^@\s]+\.\w+$").to_numpy(False)[place]
+    return np.flatnonzero(2 * np.bincount(feature, is_email) >= np.maximum(np.bincount(feature), 1))
 
 
 class Listing:

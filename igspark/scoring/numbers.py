@@ -18,9 +18,11 @@ NUMBER = np.dtype(
         ("distinct", "i4"),  # its values or buckets
         *(("is_whole", "?"), ("is_exact", "?")),
         ("is_serial", "?"),  # handed out in order
+        ("is_even", "?"),  # its values repeat about equally
         ("is_long", "?"),  # all its values have the same number of digits, and at least 8
         ("shares_label", "?"),
         ("hardly_repeats", "?"),
+        ("stand_in", "f8"),  # a common value far beyond the others, such as -999; or NaN
     ]
 )
 
@@ -63,11 +65,24 @@ def describe(numbers: PartialCounts, schema: CountSchema) -> Array:
     facts["is_long"][filled] = (digits[0] == digits[1]) & (digits[0] >= 7)
     facts["is_long"] &= facts["is_whole"] & (~facts["is_exact"] | (total(rows) == total()))
 
+    facts["stand_in"], is_wide = np.nan, facts["distinct"][filled] >= 10
+    first, last = firsts[is_wide], (firsts + facts["distinct"][filled] - 1)[is_wide]
+    is_common = (rows >= np.maximum(0.005 * total(rows)[table], 5)) & (low == high)
+    for end, near, far in ((last, last - 1, first), (first, first + 1, last)):
+        is_apart = np.abs(low[end] / 2 - low[near] / 2) > np.abs(low[near] / 4 - low[far] / 4)
+        at = end[is_common[end] & is_apart & (low[end] % 1 == 0)]
+        facts["stand_in"][table[at]] = low[at]
+
     wanted = (facts["is_whole"] & (facts["distinct"] >= 10))[table]
     if wanted.any():
         own = table[wanted], rows[wanted], size
         is_unique = _never_repeats(*own, low[wanted], high[wanted], facts["is_exact"])
-        facts["is_serial"] = is_unique | _is_too_even(*own)
+        # An amount repeats evenly in snapshots too, but its values do not lie side by side.
+        span = np.zeros(size)
+        span[filled] = most - least
+        is_dense = ~facts["is_exact"] | (span < 3 * facts["distinct"])
+        facts["is_even"] = _is_too_even(*own)
+        facts["is_serial"] = is_unique | (facts["is_even"] & is_dense)
     wanted &= (facts["distinct"] > MANY_VALUES)[table]
     if wanted.any():
         # No few values hold most of the rows, as they would in a category.

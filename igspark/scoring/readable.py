@@ -88,4 +88,4 @@ def trends(bins: PartialCounts) -> Array:
         np.maximum.at(fall, table[at], -change)
     lesser, greater = np.minimum(rise, fall), np.maximum(rise, fall)
     is_mixed = (lesser > greater / 2) | ((lesser > 3) & (lesser > greater / 5))
-    return np.where(is_mixed, MIXED, np.where(rise > fall, RISES, FALLS)) * (greater > 0)
+    return np.where(is_mixed, MIXED, np.where(rise > fall, RISES, FALLS)) * (greater > 2)

@@ -29,7 +29,7 @@ from igspark.measures.heldout import FOLDS, guesses_of, tallied
 from igspark.measures.impurity import log2
 from igspark.measures.sums import margins_of, missing_rates, summarize
 from igspark.scoring.kinds import Kinds, is_code, starts_of_bins, values_in
-from igspark.scoring.listing import shortened
+from igspark.scoring.listing import features_of_emails, shortened
 from igspark.scoring.numbers import NUMBER, describe
 from igspark.scoring.readable import grouped, information_values, joined_down, rare_pooled, trends
 from igspark.scoring.readings import CHOICE, FIRST_CYCLE, READING, choose, read_numbers, read_tables
@@ -46,10 +46,11 @@ TABLE = np.dtype(
         *CHOICE.descr,
         ("chance", "f8"),  # the mean gain were the labels shuffled
         ("scale", "f8"),  # what weights or merging do to the best reading's gain
+        ("by_weight", "?"),  # whether only its weights show its gain
         ("branches", "i4"),  # levels with at least `Binning.least_side` rows
         ("unique_share", "f4"),  # values ÷ rows, leaving aside missing and the commonest value
         ("dispersion", "f4"),  # of those values' rows: variance ÷ mean
-        *(("numeric", "?"), ("trend", "i1")),
+        *(("numeric", "?"), ("trend", "i1"), ("has_emails", "?")),
         ("best_form", "i1"),  # BINS, or the cycle that its BEST table is of
         ("shows_best", "?"),  # whether its readable bins are those of its best reading
     ]
@@ -134,6 +135,7 @@ class Summarizer:
             )
             fill(measured, choose(readings, size))
             measured["information_value"] = information_values(rare_pooled(values))
+            measured["has_emails"] = np.isin(sums.feature, features_of_emails(values))
         return measured, self._keyed(readings, measured)
 
     def _numbers(

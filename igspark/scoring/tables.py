@@ -16,6 +16,7 @@ from igspark.measures.heldout import FOLDS
 from igspark.measures.sums import missing_rates
 from igspark.scoring.forms import in_one_form
 from igspark.scoring.listing import Contingency, Listing, contingency_of
+from igspark.scoring.readings import OPTION_BINS
 from igspark.scoring.summary import KEYED_READING, ShardSummary, Summarizer
 from igspark.scoring.table_sums import TableSums
 
@@ -40,6 +41,8 @@ class FeatureTables:
         self.design_effect = max(self.totals.design_effect, self.least_design_effect)
         self._listing: tuple[int, Listing] | None = None
         for own in (self.measured, self.overall):
+            if self.plan.schema.weight_col and len(self.classes) > 1:
+                self._credit_weights(own)
             scale, bits = own["scale"], np.maximum(self.evidence(own), 0) * self.design_effect
             own["heldout_gain"] = ratio(bits * (bits > 1e-9), own["rows"]) * scale
             own["heldout_error"] = own["error"] * np.sqrt(self.design_effect) * scale
@@ -57,6 +60,30 @@ class FeatureTables:
         return (
             tables["saving"] / self.design_effect - np.log2(np.maximum(tables["readings"], 1.0)) / 2
         )
+
+    def _credit_weights(self, tables: Array) -> None:
+        """A column may matter only where the rows are heavy, which their counts can't show.
+
+        Then it gets its weighted gain, less a generous allowance for luck.
+        """
+        weight, squares = (
+            np.array([*self.totals.rows_by_class(n).values()]) for n in ("weight", "squares")
+        )
+        share = weight / max(weight.sum(), 1e-300)
+        # How many rows tell as much as one would without weights, if the heavy ones are anywhere.
+        unevenness = (
+            self.totals.rows * (share * (1 - share) @ ratio(squares, weight**2)) / (len(share) - 1)
+        )
+        worth = tables["rows"] / max(unevenness, 1) / self.design_effect
+        freedom = np.maximum(tables["levels"] + (tables["missing"] > 0) - 1, 0)
+        price = len(share) - 1 + tables["numeric"] * np.log2(np.maximum(tables["distinct"], 1))
+        gain = tables["info_gain"] - ratio(3 * freedom * price + 10, worth)
+        counted = ratio(tables["saving"], tables["rows"]) * tables["scale"]
+        at = np.flatnonzero((gain > 2 * np.maximum(counted, 0)) & (gain > 0))
+        tables["saving"][at], tables["scale"][at] = (gain * tables["rows"])[at], 1
+        tables["error"][at] = np.sqrt(3 * gain[at] / worth[at] / self.design_effect)
+        tables["reading"][at], tables["by_weight"][at] = tables["numeric"][at] * OPTION_BINS, True
+        tables["shows_best"][at], tables["best_form"][at] = False, BINS
 
     def type_of(self, table: int) -> ValueType:
         """Of the values or cuts in its contingency table."""

@@ -94,7 +94,9 @@ def _compared(row: pd.Series, bins: Bins, rows: Array, weight: Array) -> tuple[A
     )
 
     # Bins for people may be coarser than the best reading, and are judged by what they had.
-    had = min(row["heldout_gain"], _own_gain(bins.rows))
+    had = row["heldout_gain"]
+    if np.array_equal(bins.rows, bins.weight):
+        had = min(had, max(_own_gain(bins.rows), 0))
     is_real = "chance" not in row["flags"] and had > 0
     flags = {
         "shifted": psi > SHIFTED_PSI,
@@ -103,7 +105,7 @@ def _compared(row: pd.Series, bins: Bins, rows: Array, weight: Array) -> tuple[A
         and had - gain > DEVIATIONS * np.hypot(error, row["heldout_error"]),
         "reversed": is_real and gain < -DEVIATIONS * error,
     }
-    return row["feature"], row["heldout_gain"], gain, psi, [flag for flag in flags if flags[flag]]
+    return row["feature"], had, gain, psi, [flag for flag in flags if flags[flag]]
 
 
 def _own_gain(rows: Array) -> float:

@@ -27,6 +27,7 @@ def working_of(tables: FeatureTables, row: Mapping[str, Any], table: int) -> Wor
         scale=own["scale"],
         entity=schema.entity and schema.entity.name,
         days=tables.days,
+        by_weight=bool(own["by_weight"]),
     )
     return Working(
         row,

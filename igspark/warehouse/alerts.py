@@ -113,8 +113,7 @@ def _of_features(
     # A table of many values learns less from a smaller day.
     is_fair = (fewer > 0.8 * np.maximum(rows, size)) | (fewer * greater > 2 * levels)
     is_sure = is_fair & (np.abs(step) > DEVIATIONS - 1) & (greater >= WATCHED_GAIN)
-    if limits.max_gain_drop is not None:
-        yield "gain_drop", both, is_sure & (has < (1 - limits.max_gain_drop) * both), None
+    yield "gain_drop", both, is_sure & (has < (1 - limits.max_gain_drop) * both), None
     share = ratio(gain, entropy)
     now = share[:, :1]
     jumped = is_sure & (step > 0) & (now > np.minimum(3 * share + 0.05, share + 0.3))

@@ -167,7 +167,7 @@ class Output(Section):
 
 class Alerts(Section):
     max_drift: Annotated[float, Field(ge=0, le=1)] | None = None
-    max_gain_drop: Annotated[float, Field(ge=0, le=1)] | None = None
+    max_gain_drop: Annotated[float, Field(ge=0, le=1)] = 0.5
     on_alert: Literal["fail", "warn"] = "fail"
 
 

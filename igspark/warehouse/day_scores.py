@@ -72,7 +72,13 @@ class DayScores(NamedTuple):
 
 
 class MeanOfDays:
+    """Days come newest first. A few on which a column leaked the label don't count for it."""
+
     def __init__(self) -> None:
+        self.leaked = pa.array([], pa.string())  # the keys of such tables
+        self._newest = np.zeros(0)  # each table's share of the label's entropy
+        self._days = np.zeros((2, 0), int)  # by table: all, and those that were set aside
+        self._aside: list[tuple[Array, Array, Array]] = []
         self.design_effects: list[float] = []
         self._keys = pa.array([], pa.string())
         self._sums = np.zeros((0, len(READING_NAMES), WIDTH), np.float32)
@@ -82,12 +88,30 @@ class MeanOfDays:
         if (is_new := places(keys, self._keys) < 0).any():
             self._keys = pa.concat_arrays([self._keys, keys.filter(is_new)])
             self._sums = np.pad(self._sums, [(0, int(is_new.sum())), (0, 0), (0, 0)])
-        table = places(keys, self._keys)[day.readings.value_parent_indices().to_numpy()]
-        self._sums[table, day.readings.flatten().to_numpy()] += day.sums
+            self._days = np.pad(self._days, [(0, 0), (0, int(is_new.sum()))])
+        gain, entropy, rows = (day.facts.tables[n].to_numpy() for n in ("gain", "entropy", "rows"))
+        place, share = places(keys, self._keys), ratio(gain, entropy)
+        if not self.design_effects:
+            self._newest = np.append(share, np.nan)
+        newest = self._newest[np.minimum(place, len(self._newest) - 1)]
+        is_leak = (share > np.maximum(3 * newest, 0.25)) & (gain * rows > 30)
+        self._days[:, place] += np.stack([np.ones_like(is_leak), is_leak])
+
+        parent, reading = (
+            day.readings.value_parent_indices().to_numpy(),
+            day.readings.flatten().to_numpy(),
+        )
+        aside, table = is_leak[parent], place[parent]
+        self._sums[table[~aside], reading[~aside]] += day.sums[~aside]
+        self._aside.append((table[aside], reading[aside], day.sums[aside]))
         self.design_effects.append(day.design_effect)
 
     def put_into(self, tables: Array, keys: pa.Array) -> Array:
         """These TABLEs, with the mean in place of what their own readings came to."""
+        is_usual = 2 * self._days[1] > self._days[0]  # then it is the newest day that is odd
+        for table, reading, sums in self._aside:
+            self._sums[table, reading] += sums * is_usual[table, None]
+        self.leaked, self._aside = self._keys.filter((self._days[1] > 0) & ~is_usual), []
         place = places(keys, self._keys)
         for start in range(0, len(tables), 10_000):
             own, at = tables[start : start + 10_000], place[start : start + 10_000]

@@ -4,6 +4,7 @@ The newest day is compared with the days on which nothing was wrong, so a break 
 by lasting. It is also compared with the days since a break began, so that none hides the next.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from typing import Any
@@ -53,11 +54,13 @@ def events_of(
     label: str,
     segment_name: Callable[[str], str | None],
 ) -> Iterator[Event]:
+    unchecked = dict(past.open)
     for check in checks:
         is_watched = any(key[0] == check.alert for key in past.open)
         for at in np.flatnonzero(check.changed.any(axis=1) | is_watched).tolist():
             feature, segment = check.features[at], segment_name(check.segments[at])
             key, values = _key(check.alert, feature, segment), check.values[at]
+            unchecked.pop(key, None)
             if not (found := _followed(check.changed[at], values, days, key, past)):
                 continue
             state, first_seen, compared = found
@@ -65,6 +68,9 @@ def events_of(
             figures = float(np.median(values[compared])), float(after)
             event = Event(check.alert, state, feature, segment, *figures, first_seen)
             yield event._replace(message=described(event, label, check.about and check.about[at]))
+    for last in unchecked.values():  # its column or segment is no longer scored
+        event = last._replace(state=ENDED, after=math.nan)
+        yield event._replace(message=described(event, label, ""))
 
 
 def _followed(

@@ -63,11 +63,17 @@ class History:
         )
         options = {name: own for name in COUNTED_WITH if (own := getattr(job.options, name))}
         self._made_with = _digest([source, options])
+        # Other columns are no reason to lose a day whose rows have expired.
+        rest = {name: own for name, own in options.items() if name not in ("features", "exclude")}
+        self._rows_with = _digest([source, rest])
         self._database = _digest(job.input.jdbc and job.input.jdbc.place)
         self._scored_with = _digest([getattr(job.options, name) for name in SCORED_WITH])
 
+    def has(self, day: date) -> bool:
+        return (self.folder / day.isoformat() / POINTER).exists()
+
     def pointer(self, day: date) -> dict[str, Any]:
-        """Empty unless the day was counted from the same input, under the same options."""
+        """Empty unless the day's rows were counted from the same input, in the same way."""
         file = self.folder / day.isoformat() / POINTER
         if not file.exists():
             return {}
@@ -77,10 +83,12 @@ class History:
         if version > VERSION:
             raise IgsparkError(f"{file} was written by a newer igspark. Upgrade igspark.")
         is_ours = pointer.get("database", self._database) == self._database
-        return pointer if is_ours and made_with == self._made_with else {}
+        is_alike = made_with == self._made_with or pointer.get("rows_with") == self._rows_with
+        return pointer if is_ours and is_alike else {}
 
     def is_current(self, pointer: dict[str, Any], state: str) -> bool:
-        return (pointer.get("input"), pointer.get("scored_with")) == (state, self._scored_with)
+        found = [pointer.get(key) for key in ("input", "made_with", "scored_with")]
+        return found == [state, self._made_with, self._scored_with]
 
     def read(self, day: date, pointer: dict[str, Any]) -> StoredDay:
         folder, scores = self.folder / day.isoformat(), None
@@ -101,6 +109,7 @@ class History:
         pointer: dict[str, Any] = {
             "version": VERSION,
             "made_with": self._made_with,
+            "rows_with": self._rows_with,
             "database": self._database,
             "scored_with": self._scored_with,
             "input": state,

@@ -11,7 +11,17 @@ from igspark.counting.schema import FLOAT, STRING, Attribute
 from igspark.counting.values import ValueType
 from igspark.errors import listing, notify
 from igspark.scoring.counts import Counts
-from igspark.scoring.stored import view_name
+from igspark.scoring.stored import ROW, totals_of, view_name
+
+
+def other_type(counts: Counts, newest: Counts) -> str:
+    """Says so if a day's label or a segment column has a type that can't join the newest's."""
+    roles = ((own.header.schema.label, *own.header.schema.segments) for own in (counts, newest))
+    for then, now in zip(*roles, strict=True):
+        are_numbers = then and now and then.type.is_number and now.type.is_number
+        if then and now and then.type.family != now.type.family and not are_numbers:
+            return f"{now.name!r} was {then.type.family}, and is now {now.type.family}"
+    return ""
 
 
 def in_one_type(days: Sequence[Counts], notices: list[str]) -> list[Counts]:
@@ -28,6 +38,10 @@ def in_one_type(days: Sequence[Counts], notices: list[str]) -> list[Counts]:
     for key in (mixed.keys() - common.keys()) & features.keys():
         if not any(own.is_moment for own in mixed[key]) and not _has_buckets(days, key):
             common[key] = STRING
+        elif all(own.is_number or own == STRING for own in mixed[key]):
+            read = [_as_numbers(own, key) for own in days]
+            if None not in read:
+                days, common[key] = [own for own in read if own], FLOAT
     if apart := [features[key] for key in mixed if key in features and key not in common]:
         notify(
             notices,
@@ -55,6 +69,26 @@ def in_one_type(days: Sequence[Counts], notices: list[str]) -> list[Counts]:
         return replace(counts, header=replace(counts.header, schema=schema)).without(odd)
 
     return [retyped(own, days[0].header.schema.time_zone) for own in days]
+
+
+def _as_numbers(counts: Counts, key: str) -> Counts | None:
+    """With this column as the numbers that it spells, if it is text. None if some are words."""
+    names = [
+        name
+        for name, kind in counts.header.schema.features
+        if name.lower() == key and kind == STRING
+    ]
+    if not names or names[0] in counts.header.empty:
+        return counts
+    rows = counts.rows
+    numbers = rows.filter(pc.equal(rows["feature"], view_name(names[0], "number")))
+    if pc.sum(numbers["rows"]).as_py() != totals_of(rows, counts.header.schema).rows:
+        return None
+    for name, value in (("feature", names[0]), ("reading", None)):
+        same = pa.repeat(pa.scalar(value, pa.string()), len(numbers))
+        numbers = numbers.set_column(ROW.names.index(name), name, same)
+    rest = counts.without(names)
+    return replace(rest, header=counts.header, rows=pa.concat_tables([rest.rows, numbers]))
 
 
 def _has_buckets(days: Sequence[Counts], key: str) -> bool:

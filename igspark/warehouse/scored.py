@@ -66,8 +66,11 @@ def score_run(
     gathered.add(day, stored)
     gather_earlier(gathered, job, days, history, states)
     known = [*gathered.counts]
-    if skipped := [str(own) for own in reversed(span) if own > known[-1] and own not in known]:
-        notify(notices, f"Skipped {len(skipped)} days that have no rows: {', '.join(skipped)}.")
+    absent = (own for own in span if own > known[-1] and own not in known)
+    skipped = dict.fromkeys(absent, "there are no rows with a label") | gathered.unlike
+    for why in dict.fromkeys(skipped.values()):
+        dates = sorted(str(own) for own in skipped if skipped[own] == why)
+        notify(notices, f"Skipped {', '.join(dates)}: {why}.")
     window = score_window(job.options, tables, [*gathered.counts.values()], gathered.mean, notices)
     check_two_classes(window.tables.totals, tables.plan.schema)
     scores, positive = _scores(job, days, window.tables, positive, newest.feed, notices)

@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 from igspark.counting.partial import BINS, NO_COUNTS, PartialCounts
 from igspark.counting.passes import Counted, Passes
 from igspark.counting.plan import CountPlan
+from igspark.errors import listing, notify
 from igspark.measures.arrays import Array, join_records, total_by, unify
 from igspark.scoring.counts import Counts
 from igspark.scoring.dataset import plan_for
@@ -28,7 +29,7 @@ from igspark.scoring.thinning import without_overlaps
 from igspark.warehouse.day import among
 from igspark.warehouse.day_scores import MeanOfDays, places_of
 from igspark.warehouse.drift import shift_type, shifts_of
-from igspark.warehouse.facts import all_tables, segment_keys, table_keys
+from igspark.warehouse.facts import all_tables, places, segment_keys, table_keys
 from igspark.warehouse.retyping import in_one_type
 
 WATCHED_DAYS = 29  # the newest, and those with which it is compared one by one
@@ -82,6 +83,12 @@ def score_window(
     keys = table_keys(names, map(segments.__getitem__, both["segment"]), schema.case_sensitive)
     is_summed = ~np.isin(both["feature"], ids)
     both[is_summed] = mean.put_into(both[is_summed], keys.filter(is_summed))
+    if len(leaked := np.unique(both["feature"][places(keys, mean.leaked) >= 0])):
+        notify(
+            notices,
+            f"On a few earlier days {listing([schema.features[n].name for n in leaked])} explained "
+            "the label far better than now, as a leak does. Its held-out gain leaves them out.",
+        )
     shifts = _in_order(counted.part(1), both, watched)
     repeats = np.mean(mean.design_effects) * _days_worth_one(shifts["variation"], len(days))
     tables = replace(
