@@ -5,15 +5,14 @@ import sys
 import warnings
 from functools import partial
 
-from benchmarks import commands, jobs, memory, models, quality, scaling, scoring, stages
+from benchmarks import commands, inputs, jobs, memory, models, quality, scaling, scoring, stages
 
 PARQUET = (
     *("mixed", "ints", "wide", "40M rows", "5,000 columns", "5,000 files", "one row group", "zstd"),
     *("no dictionary", "half null", "500 classes", "three IDs"),
 )
-DATAFRAMES = ("mixed, not a scan", "ints, not a scan", "wide, not a scan", "ORC", "cached", "join")
 OTHERS = (
-    *(scoring.recipes, scoring.doubles, scoring.entity, scoring.picked_rows, scoring.tiny),
+    *(scoring.recipes, scoring.doubles, scoring.entity, scoring.tiny),
     *(stages.selector, stages.hashed_terms, stages.mrmr, stages.tree, stages.tree_accuracy),
     *(jobs.daily_job, jobs.clean_days, commands.cold, scaling.scaling),
     *(quality.planted_signals, quality.public_tables, quality.noise),
@@ -22,7 +21,7 @@ OTHERS = (
 )
 BENCHMARKS = {
     **{name: partial(scoring.parquet, name) for name in PARQUET},
-    **{name: partial(scoring.dataframe, name) for name in DATAFRAMES},
+    **{name: partial(inputs.compared, name) for name in inputs.INPUTS},
     **{own.__name__: own for own in OTHERS},
 }
 

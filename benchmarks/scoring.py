@@ -3,7 +3,6 @@
 from functools import partial
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 import igspark
 from benchmarks import peers
@@ -26,6 +25,8 @@ def parquet(name: str) -> None:
         "Polars": partial(peers.polars, path, at_once=at_once),
         "DuckDB": partial(peers.duckdb, path, at_once),
     }
+    if shape.columns > 2000:  # the other two take over five minutes
+        contenders = {"Polars": contenders["Polars"]}
     compare(name, partial(score, df), contenders)
 
 
@@ -62,40 +63,6 @@ def entity() -> None:
     df = session().read.parquet(path_of("three IDs")).drop("x1", "x2")
     plain = {"without it": lambda: score(df.drop("x0")) and None}
     compare("mixed, with an ID as entity_col", partial(score, df, entity_col="x0"), plain)
-
-
-def picked_rows() -> None:
-    df = session().read.parquet(path_of("mixed"))
-    for name, own in {
-        "filter": df.where("x7 > 9"),
-        "computed label": df.withColumn("y", F.expr("y = 1 AND x1 = 0")),
-    }.items():
-        compare(name, partial(score, own), {"Spark": partial(peers.spark_groups, own)})
-
-
-def dataframe(name: str) -> None:
-    spark = session()
-    df = spark.read.parquet(
-        path_of(name.removesuffix(", not a scan") if "scan" in name else "mixed")
-    )
-    if name == "ORC":
-        df = spark.read.orc(path_of("orc"))
-    elif name == "join":
-        df = df.join(
-            F.broadcast(spark.range(30).selectExpr("int(id) AS x7", "id % 3 AS region")), "x7"
-        )
-    elif name == "cached":
-        df.cache().count()
-    else:
-        df = df.coalesce(df.rdd.getNumPartitions())
-    contenders = {
-        "Spark": partial(peers.spark_explode if len(df.columns) > 1000 else peers.spark_groups, df)
-    }
-    if "scan" in name and len(df.columns) < 1000:
-        contenders["loop"] = partial(peers.spark_loop, df)
-    contenders["scan alone"] = partial(df.write.save, format="noop", mode="overwrite")
-    compare(name, partial(score, df), contenders)
-    df.unpersist()
 
 
 def tiny() -> None:

@@ -24,6 +24,7 @@ class Shape:
     classes: int = 2
     nulls: float = 0
     ids: int = 0
+    has_key: bool = False
     compression: str = "snappy"
     dictionary: bool = True
     format: str = "parquet"
@@ -44,6 +45,7 @@ SHAPES = {
     "half null": Shape(nulls=0.5),
     "500 classes": Shape(classes=500),
     "three IDs": Shape(ids=3),
+    "keyed": Shape(has_key=True),
     "15 rows": Shape(15, 4, files=1),
     "1,000 columns": Shape(columns=1000),
     "doubles": Shape(2_000_000, 50, ("double",), files=2),
@@ -105,7 +107,16 @@ def rows_of(shape: Shape, number: int) -> pa.Table:
         else:
             column = pa.array(codes, mask=mask)
         columns[f"x{place}"] = column
+    if shape.has_key:
+        columns["key"] = rng.permutation(rows) * shape.files + number
     return pa.table(columns | {"y": y})
+
+
+def labels() -> str:
+    """Those of nine in ten rows of the keyed table, in another order."""
+    rows = pq.read_table(path_of("keyed"), columns=["key", "y"])
+    rows = rows.take(np.random.default_rng(0).permutation(len(rows))[: len(rows) // 10 * 9])
+    return written("labels", [rows[: len(rows) // 2], rows[len(rows) // 2 :]])
 
 
 def _write(table: pa.Table, shape: Shape, file: Path) -> None:

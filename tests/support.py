@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pyspark
 import pytest
+from pyspark.sql import functions as F
 from scipy.stats import entropy
 from sklearn.metrics import mutual_info_score
 
@@ -64,6 +65,11 @@ def stored(spark, path, columns, **options):
     """Columns written by pyarrow, and read by Spark."""
     pq.write_table(pa.table(columns), path, **options)
     return spark.read.parquet(str(path))
+
+
+def through_jvm(df):
+    """The same rows in a plan that hides their files, so that they take the DataFrame feed."""
+    return df.observe(uuid4().hex, F.count("*"))
 
 
 def by_feature(scores):

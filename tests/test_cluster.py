@@ -174,6 +174,15 @@ def test_score_with_igspark_on_the_driver_alone(cluster, table, setup, feed):
     assert gains(run.out) == pytest.approx(table[1], abs=1e-12)
 
 
+def test_a_join(cluster, table):
+    rows = f"parquet.`{table[0]}`"
+    query = f"SELECT /*+ MERGE(b) */ a.* FROM {rows} a JOIN (SELECT DISTINCT plan FROM {rows}) b USING (plan)"
+    arguments = "--sql", query, "--label", "churned", "--format", "json", "--verbose"
+    run = cluster.submit("driver_only.py", *arguments)
+    assert run.status == 0 and "Parquet feed: Spark picks the rows" in run.err
+    assert gains(run.out) == pytest.approx(table[1], abs=1e-12)
+
+
 def test_an_executor_killed_in_mid_count(cluster, table, tmp_path):
     mark = tmp_path / "executor"
     arguments = table[0], "--label", "churned", "--output", tmp_path / "o.json", "--verbose"

@@ -31,6 +31,9 @@ again.setNumTopFeatures(1)
 stages = [selector, again, igspark.InfoGainTree(labelCol="churned")]
 Pipeline(stages=stages).fit(df).save(os.path.abspath("all"))
 out = PipelineModel.load(os.path.abspath("all")).transform(df)
+spark.conf.set("spark.igspark.driverRows", "0")
+grouped = igspark.score(df, "churned").to_pandas()
+assert (grouped["info_gain"] - scores.to_pandas()["info_gain"]).abs().max() < 1e-12
 counts = igspark.Counts.read(spark, os.path.abspath("counts"))
 print(json.dumps({
     "gains": dict(scores.to_spark().select("feature", "info_gain").collect()),

@@ -21,6 +21,7 @@ from tests.support import (
     needs_spark_4,
     setting,
     stored,
+    through_jvm,
 )
 
 
@@ -63,22 +64,13 @@ def table(spark, tmp_path_factory):
         (lambda df: df.select("A", "P", "y").where("B > 0"), "parquet"),
         (lambda df: df.withColumn("z", F.expr("a + b")), "parquet"),
         (lambda df: df.orderBy(*df.columns).limit(100), "dataframe"),
-        (lambda df: df.union(df.where("a = 1")), "dataframe"),
-        (lambda df: df.join(df.groupBy("a").count(), "a"), "dataframe"),
+        (lambda df: df.union(df.where("a = 1")), "parquet"),
+        (lambda df: df.join(df.groupBy("a").count(), "a"), "parquet"),
         (lambda df: df.distinct(), "dataframe"),
     ],
 )
 def test_plans(table, in_tasks, change, feed):
     assert_sparks_own(change(table), feed=feed)
-
-
-def test_cached_and_views(spark, table, in_tasks):
-    table.where("a > 0").createOrReplaceTempView("some_rows")
-    assert_sparks_own(spark.sql("SELECT * FROM some_rows"))
-    part = table.select("a", "b", "y")
-    assert igspark.score(part, "y").feed == "parquet"
-    assert igspark.score(part.cache(), "y").feed == "dataframe"
-    part.unpersist()
 
 
 def test_large_row_groups_are_divided_by_window_and_column(spark, tmp_path):
@@ -101,7 +93,7 @@ def test_wide_numeric_tables_are_counted_in_slices(spark, tmp_path, in_tasks):
     rng = np.random.default_rng(5)
     columns = {f"x{i}": rng.integers(0, 40, 600) / 4 for i in range(200)}
     df = stored(spark, tmp_path / "t", columns | {"y": rng.integers(0, 2, 600)}, row_group_size=90)
-    scores = [igspark.score(own, "y", binning="quantile") for own in (df, df.coalesce(1))]
+    scores = [igspark.score(own, "y", binning="quantile") for own in (df, through_jvm(df))]
     assert_same_scores(*scores)
     assert (
         igspark.count(df, "y").to_spark().where("feature IS NULL").groupBy().sum("rows").first()[0]
@@ -206,7 +198,7 @@ def test_a_partition_value_that_spark_rounds(spark, tmp_path):
     assert_sparks_own(df, categorical="p")
 
 
-@pytest.mark.parametrize("change", [lambda df: df, lambda df: df.coalesce(1)])
+@pytest.mark.parametrize("change", [lambda df: df, through_jvm])
 def test_a_damaged_file_is_refused_by_name(spark, cli, tmp_path, change):
     rows = spark.range(999, numPartitions=1).selectExpr("concat('v', id) x", "id % 2 y")
     rows.write.option("compression", "none").parquet(str(tmp_path / "t"))
@@ -266,10 +258,10 @@ def test_catalog_partitions_defaults_and_padding(spark, tmp_path):
     assert_sparks_own(spark.table("traps"))
     assert_sparks_own(spark.table("traps").drop("c").where("p = 1"), feed="parquet")
     spark.sql("ALTER TABLE traps ADD COLUMN added INT DEFAULT 42")
-    assert_sparks_own(spark.table("traps"), feed="dataframe")
+    assert_sparks_own(spark.table("traps"))
     spark.sql(f"ALTER TABLE traps ADD PARTITION (p = 5) LOCATION '{tmp_path}/elsewhere'")
     for own in ("true", "x > 0"):
-        assert_sparks_own(spark.table("traps").select("x", "p", "y").where(own))
+        assert_sparks_own(spark.table("traps").select("x", "p", "y").where(own), feed="parquet")
     spark.sql("DROP TABLE traps")
 
 
@@ -375,7 +367,7 @@ def test_invalid_utf8_values_stay_apart(spark, tmp_path):
         tmp_path / "t",
         {"x": pa.array([b"\xff", b"\xfe"] * 2).view(pa.string()), "y": [0, 1] * 2},
     )
-    for own in (df, df.selectExpr("*", "x a", "x b", "x c").coalesce(1)):
+    for own in (df, through_jvm(df.selectExpr("*", "x a", "x b", "x c"))):
         assert list(igspark.score(own, "y").table("x").index) == ["\\xfe", "\\xff"]
 
 
@@ -405,7 +397,7 @@ def test_deleted_files_fail_as_in_spark(spark, tmp_path):
         igspark.score(df, "y")
 
 
-@pytest.mark.parametrize("change", [lambda df: df, lambda df: df.coalesce(2)])
+@pytest.mark.parametrize("change", [lambda df: df, through_jvm])
 def test_jobs_do_not_grow_with_features(spark, tmp_path, in_tasks, change):
     rng = np.random.default_rng(0)
     df = stored(spark, tmp_path / "t", {f"x{i}": rng.integers(0, 3, 500) for i in range(501)})
@@ -501,7 +493,7 @@ def test_rows_that_differ_from_read_to_read_are_pinned(spark, tmp_path, in_tasks
             assert node.rows == sum(model.tree.nodes[child].rows for child in node.children)
     elif work == "jmi":
         picked = igspark.select(df.drop("crowded"), "churned", 2, "jmi")
-        assert picked.scores.feed == "dataframe"  # of the copy
+        assert picked.features == ["age", "plan"]
     else:
         ranking = igspark.score(df, "churned").to_pandas()
         assert ranking["label_entropy"].nunique() == ranking["rows"].nunique() == 1

@@ -15,7 +15,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 import igspark
 from tests.oracle import assert_sparks_own, stored_cells
-from tests.support import setting, stored
+from tests.support import setting, stored, through_jvm
 
 POOLS = {
     pa.string(): ["", "a", "A", "a ", "中", "null"],
@@ -49,7 +49,7 @@ PLANS = [
     lambda df: df.withColumn("y", F.when(F.col("k") > 0, F.col("y"))),
     lambda df: df.withColumn("k", F.col("k") * 2),
     lambda df: df.withColumn("k", F.col("k") + 1).where("s < 2"),
-    lambda df: df.repartition(3),
+    lambda df: through_jvm(df.repartition(3)),
 ]
 
 
@@ -109,14 +109,78 @@ def write_unevenly(rng, table, folder):
         )
 
 
-@pytest.mark.parametrize("seed", range(32))
-def test_any_files_plan_and_options(spark, tmp_path, seed):
-    rng = np.random.default_rng(seed)
-    table = random_table(rng)
-    write_unevenly(rng, table, tmp_path)
+def in_files(spark, rng, table, folder):
+    write_unevenly(rng, table, folder)
     schema = from_arrow_schema(table.drop_columns(["v", "other", "text"]).schema)
     schema = schema.add("text", "string").add("v", VectorUDT()).add("other", VectorUDT())
-    df = PLANS[seed % len(PLANS)](spark.read.schema(schema).parquet(str(tmp_path)))
+    return spark.read.schema(schema).parquet(str(folder))
+
+
+def other_table(spark, rng, folder):
+    """Its keys repeat, are null or match nothing. It is Parquet or ORC, perhaps in partitions."""
+    rows, kinds = int(rng.choice([5, 14])), list(POOLS)
+    columns = {f"o{n}": drawn(rng, kinds[rng.integers(len(kinds))], rows, 0.2) for n in range(5)}
+    columns["k"] = pa.array(rng.integers(3, 12, rows), mask=rng.random(rows) < 0.15)
+    rows = stored(spark, folder / "other", columns | {"p": rng.integers(0, 2, rows)})
+    kind, path = str(rng.choice(["parquet", "orc"])), str(folder / "others")
+    rows.write.save(path, kind, partitionBy=["p"] * rng.integers(2))
+    return spark.read.load(path, kind)
+
+
+def in_sql(df, other):
+    df.createOrReplaceTempView("facts")
+    other.createOrReplaceTempView("others")
+    df.sparkSession.sql("CREATE OR REPLACE TEMP VIEW odd AS SELECT * FROM facts WHERE s != 1")
+    return df.sparkSession.sql(
+        "WITH o AS (SELECT * FROM others WHERE p = 0 OR k > 4) SELECT * FROM odd LEFT JOIN o "
+        "USING (k) WHERE k NOT IN (SELECT k + 3 FROM o WHERE k > 4)"
+    )
+
+
+def renamed(df, *kept):
+    return df.toDF(*(name if name in kept else f"{name}_2" for name in df.columns))
+
+
+JOINS = [
+    *(
+        lambda df, other, how=how: df.join(other, "k", how)
+        for how in ("inner", "left", "right", "full", "semi", "anti")
+    ),
+    lambda df, other: df.join(renamed(df.where("large % 20 = 0"), "large"), "large", "left"),
+    lambda df, other: df.where("k < 4").union(df.withColumn("s", F.col("s") + 1).where("k > 2")),
+    lambda df, other: df.join(other, "k").union(df.join(other.where("p = 1"), "k", "left")),
+    lambda df, other: df.unionByName(df.where("k > 5")).join(other.union(other), "k", "full"),
+    lambda df, other: df.join(other.groupBy("k").agg(F.count("*").alias("n")), "k", "left"),
+    in_sql,
+]
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(12), *(pytest.param(n, marks=pytest.mark.slow) for n in range(12, 48))]
+)
+def test_any_join_union_or_view(spark, tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    df = in_files(spark, rng, random_table(rng), tmp_path).drop("v", "other")
+    df = JOINS[seed % len(JOINS)](df, other_table(spark, rng, tmp_path))
+    options = {"segment_by": ["s"]} if rng.random() < 0.3 else {}
+    with (
+        setting(spark, "spark.sql.autoBroadcastJoinThreshold", int(rng.choice([-1, 1 << 20]))),
+        setting(spark, "spark.sql.adaptive.enabled", bool(rng.integers(2))),
+        setting(spark, "spark.igspark.driverRows", int(rng.choice([0, 0, 50_000]))),
+    ):
+        if is_cached := rng.random() < 0.3:
+            df.cache()
+        scores = assert_sparks_own(df, **options)
+    df.unpersist()
+    assert is_cached or scores.feed in ("parquet", "orc"), scores.notices
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(16), *(pytest.param(n, marks=pytest.mark.slow) for n in range(16, 32))]
+)
+def test_any_files_plan_and_options(spark, tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    df = PLANS[seed % len(PLANS)](in_files(spark, rng, random_table(rng), tmp_path))
 
     options = {"weight_col": "w"} if rng.random() < 0.4 else {}
     options |= {"segment_by": ["s"]} if rng.random() < 0.4 else {}
@@ -147,7 +211,7 @@ def test_every_type_in_stored_counts(spark, tmp_path):
     expected = df.selectExpr(f"stack({len(types)}, {cells}) AS (feature, value)", "string(y) class")
     expected = expected.groupBy("feature", "value", "class").agg(F.count("*").alias("rows"))
     cases = " ".join(f"WHEN '{n}' THEN {canonical('value', kind)}" for n, kind in types.items())
-    for own in (df, df.coalesce(1)):
+    for own in (df, through_jvm(df)):
         actual = stored_cells(igspark.count(own, "y"))
         actual = actual.withColumn("value", F.expr(f"CASE feature {cases} END"))
         assert_df_equality(

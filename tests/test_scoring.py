@@ -14,6 +14,7 @@ from tests.support import (
     gain_of,
     mdl_gain,
     stored,
+    through_jvm,
 )
 
 ROWS = 200_000
@@ -61,7 +62,9 @@ def test_many_values_come_within_a_thousandth_however_spread(spark, tmp_path):
         assert by_feature(scores).loc[name, "info_gain"] == pytest.approx(exact, abs=1e-3), name
         assert by_feature(added).loc[name, "info_gain"] == pytest.approx(exact, abs=1e-3), name
     assert not any(scores.to_pandas()["flags"])
-    assert_same_scores(igspark.score(df.repartition(5, "normal"), "y", exclude="day"), scores)
+    assert_same_scores(
+        igspark.score(through_jvm(df.repartition(5, "normal")), "y", exclude="day"), scores
+    )
 
     by_day = igspark.score(df, "y", segment_by="day").to_pandas()
     assert_same_scores(
@@ -251,7 +254,7 @@ def test_awkward_names(df, tmp_path, spark):
     expected["feature"] = expected["feature"].map(dict(zip(df.columns, names, strict=True)))
     for own in (
         renamed,
-        renamed.coalesce(1),
+        through_jvm(renamed),
         spark.read.parquet(str(tmp_path / "t")).where("count >= 0"),
     ):
         assert_same_scores(igspark.score(own, "label", features=names[:-1]), expected)

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import adjusted_mutual_info_score
 
 import igspark
-from tests.support import DATASETS, by_feature, customers, gain_of, jobs_of, stored
+from tests.support import DATASETS, by_feature, customers, gain_of, jobs_of, stored, through_jvm
 
 
 @pytest.mark.parametrize("method", ["mrmr", "jmi", "cmim"])
@@ -51,7 +51,7 @@ def df(spark, tmp_path_factory, columns):
     return stored(spark, tmp_path_factory.mktemp("selection") / "t", columns)
 
 
-@pytest.mark.parametrize("change", [lambda df: df, lambda df: df.coalesce(1)])
+@pytest.mark.parametrize("change", [lambda df: df, through_jvm])
 def test_jmi_finds_the_other_half_of_an_xor(df, in_tasks, change):
     picked = igspark.select(change(df), "y", 2, "jmi", ["left"], rank_by="adjusted_gain")
     assert picked.features == ["left", "right"]

@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import igspark
 from igspark import InfoGainTree, InfoGainTreeModel
-from tests.support import LOANS, customers, jobs_of, stored
+from tests.support import LOANS, customers, jobs_of, stored, through_jvm
 
 
 def leaves(rules):
@@ -79,7 +79,7 @@ def test_both_feeds_one_pass_per_level(spark, tmp_path, in_tasks):
     df = stored(spark, tmp_path / "t", customers(4000) | {"id": np.arange(4000).astype(str)})
     stage = InfoGainTree(labelCol="churned", maxDepth=3, prune=False)
     model = stage.fit(df)
-    assert stage.fit(df.repartition(3)).rules() == model.rules()
+    assert stage.fit(through_jvm(df.repartition(3))).rules() == model.rules()
     assert "id =" not in model.rules() and "age is missing" in model.rules()
     assert jobs_of(spark, lambda: stage.fit(df)) == 3 * jobs_of(
         spark, lambda: igspark.score(df, "churned")

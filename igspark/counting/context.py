@@ -86,7 +86,9 @@ class ByColumns:
         return Segments(codes, keys, dict(zip(keys.tolist(), names, strict=self.has_names)))
 
 
-def read_context(plan: CountPlan, column: Fetch, rows: int) -> tuple[Context, Array | None, Totals]:
+def read_context(
+    plan: CountPlan, column: Fetch, rows: int, repeats: Array | None
+) -> tuple[Context, Array | None, Totals]:
     """The context of the rows that count, their positions unless that is all, and the totals."""
     schema = plan.schema
     label, classes = _classes(schema, column, rows)
@@ -103,7 +105,9 @@ def read_context(plan: CountPlan, column: Fetch, rows: int) -> tuple[Context, Ar
             counted &= amount != 0
         faults[role], amounts[role] = int((~sound & labelled).sum()), np.where(sound, amount, 1.0)
 
-    context = Context(label, classes, *segments[:2], amounts.get(COUNT), amounts.get(WEIGHT))
+    context = Context(
+        label, classes, *segments[:2], amounts.get(COUNT, repeats), amounts.get(WEIGHT)
+    )
     totals = Totals(names=segments.names, faults=faults)
     if schema.entity:
         context, groups = _in_folds(plan, column, context, counted & labelled)
@@ -138,13 +142,17 @@ def _in_folds(
     return folded, groups._replace(segments=np.array([NO_SEGMENT]))
 
 
-def checksum(plan: CountPlan, column: Fetch, rows: int) -> int:
+def checksum(plan: CountPlan, column: Fetch, rows: int, repeats: Array | None) -> int:
     """A sum over the rows, whatever their order, that other rows would hardly give."""
-    total = rows
+
+    def summed(amounts: Array) -> int:
+        return int((amounts if repeats is None else amounts * repeats).sum(dtype="i8"))
+
+    total = rows if repeats is None else int(repeats.sum())
     for number in plan.witnesses:
         keys, missing = plan.schema.type_of(number).keys(column(number))
-        total = total * ODD + (0 if missing is None else int(missing.sum()))
-        total = total * ODD + int((keys if missing is None else keys * ~missing).sum(dtype="i8"))
+        total = total * ODD + (0 if missing is None else summed(missing))
+        total = total * ODD + summed(keys if missing is None else keys * ~missing)
     return total
 
 

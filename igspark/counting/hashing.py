@@ -22,6 +22,19 @@ def scramble(keys: Array) -> Array:
     return words.view(np.int64)
 
 
+def spark_hashes(numbers: Array) -> Array:
+    """What Spark's `hash` gives for these as ints: MurmurHash3 with the seed 42."""
+
+    def rotated(words: Array, bits: int) -> Array:
+        return words << bits | words >> 32 - bits
+
+    words = rotated(numbers.astype(np.uint32) * 0xCC9E2D51, 15) * 0x1B873593
+    words = (rotated(words ^ 42, 13) * 5 + 0xE6546B64) ^ 4
+    for shift, odd in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+        words = (words ^ words >> shift) * odd
+    return (words ^ words >> 16).view(np.int32)
+
+
 def hash_texts(texts: pa.LargeBinaryArray) -> Array:
     if not len(texts):
         return np.zeros(0, np.int64)

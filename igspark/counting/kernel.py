@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from igspark.counting.context import Context
+from igspark.counting.hashing import hash_texts
 from igspark.counting.histogram import (
     FIRST_ZONE,
     ROOM,
@@ -17,11 +18,12 @@ from igspark.counting.histogram import (
     sorted_order,
     zone_of,
 )
-from igspark.counting.partial import BINS, LEVEL, PartialCounts
+from igspark.counting.lone import LISTED, Lone, are_repeated
+from igspark.counting.partial import BINS, LEVEL, VALUES, PartialCounts
 from igspark.counting.plan import CountPlan
 from igspark.counting.schema import FLOAT
 from igspark.counting.texts import Texts
-from igspark.counting.values import DIRECT_RANGE, Coded, code_keys, identities
+from igspark.counting.values import DIRECT_RANGE, TEXT, Coded, code_keys, identities
 from igspark.counting.views import views
 from igspark.measures.arrays import Array, members, pair, records, renumber, run_starts
 
@@ -62,8 +64,24 @@ class Kernel:
 
     def count(self, feature: int, values: pa.Array) -> Iterator[PartialCounts]:
         """Count one column. Its counts may be held back until a later call, or `flush`."""
-        schema = self.plan.schema
         yield from self._count(Target(feature, self.plan.own_form(feature)), values)
+        yield from self._count_views(feature, values)
+
+    def count_unique(self, feature: int, texts: pa.Array) -> Iterator[PartialCounts | Lone]:
+        """Count a column in which few texts repeat."""
+        hashes, context = hash_texts(texts.cast(TEXT)), self.context
+        is_plain = are_repeated(hashes)
+        is_plain[:LISTED] = True
+        if texts.null_count:
+            is_plain |= texts.is_null().to_numpy(False)
+        yield Lone(feature, hashes, context.label, context.classes).take(~is_plain)
+        plain = Kernel(self.plan, context.take(at := np.flatnonzero(is_plain)))
+        yield from plain._count(Target(feature, VALUES), texts.take(at))
+        yield from plain.flush()
+        yield from self._count_views(feature, texts)
+
+    def _count_views(self, feature: int, values: pa.Array) -> Iterator[PartialCounts]:
+        schema = self.plan.schema
         if feature in self.plan.viewed:
             for form, view in views(schema.type_of(feature), values, schema.time_zone):
                 yield from self._count(Target(feature, form), view)

@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame
 from igspark.counting.blocks import BLOCKS, Block, from_batches, to_batches, unpacked
 from igspark.counting.carrying import carried
 from igspark.counting.checks import check_totals, most_features, too_large
-from igspark.counting.feeds import Delivery, Feed
+from igspark.counting.feeds import Delivery, Feed, RowsChanged
 from igspark.counting.histogram import with_edges
 from igspark.counting.plan import CountPlan
 from igspark.counting.schema import LABEL
@@ -28,19 +28,12 @@ from igspark.counting.shuffle import (
 )
 from igspark.counting.task import count_task
 from igspark.counting.totals import Totals
-from igspark.errors import IgsparkError
 from igspark.jvm.failures import blaming_files
 
 # The share of the rows at which a bucket is split, in each round. Few columns need a second.
 CROWDED = (1 / 256, *[1 / 32] * 4)
 SLOW_SECONDS = 20
-
-
-class RowsChanged(IgsparkError):
-    def __init__(self) -> None:
-        super().__init__(
-            "The input gave other rows when it was read again. Cache or store it first."
-        )
+NAMES = {"parquet": "Parquet", "orc": "ORC", "dataframe": "DataFrame"}
 
 
 class Round(NamedTuple):
@@ -122,18 +115,20 @@ class Passes:
         return [*[LABEL] * bool(schema.label), *(cheapest[:1] or [0])]
 
     def _deliveries(self, plan: CountPlan) -> list[Delivery]:
-        waiting, deliveries, said, refusal = plan.feature_inputs, list[Delivery](), list[str](), ""
+        waiting, deliveries, said, refusal = plan.feature_inputs, list[Delivery](), list[Any](), ""
         for feed in self.feeds:
-            served = set(feed.serves(plan)) if waiting else set()
+            served = set(feed.serves(plan, waiting)) if waiting else set()
             own, waiting = ([n for n in waiting if (n in served) == is_own] for is_own in (1, 0))
+            refusal = refusal or feed.refusal
             if own:
                 self.feed = self.feed if deliveries else feed.name
                 deliveries.append(feed.deliver(plan, own, not deliveries and not waiting))
-                what = f", and {len(own):,} of the columns" if said else "Counted"
-                name = {"dataframe": "DataFrame"}.get(feed.name, feed.name.title())
-                said.append(f"{what} with the {name} feed: {deliveries[-1].reason or refusal}")
-            refusal = feed.refusal
-        self.notice = f"{''.join(said)}."
+                said.append((feed.name, deliveries[-1].reason or refusal, len(own)))
+        (name, reason, _), *others = said
+        self.notice = f"Counted with the {NAMES.get(name)} feed: {reason}"
+        if rest := sum(columns for own, _, columns in others if own != name):
+            self.notice += f", and {rest:,} of the columns with the DataFrame feed: {refusal}"
+        self.notice += "."
         return deliveries
 
 

@@ -50,6 +50,7 @@ class CountPlan:
     max_tables: int = MAX_TABLES  # features × segments
     pools: bool = False  # whether to count all the segments together as well
     splits_tables: bool = True  # whether a table's categories go to many shards, as an ID's must
+    pools_lone: bool = False  # whether its reducer understands the REST of lone.py
     text_bytes: float = TEXT_BYTES  # of the values' texts, that a task keeps at a time
     padding: Sequence[int] = ()  # slots that get a table even if no vector has an entry there
     witnesses: Sequence[int] = ()  # inputs whose checksum shows which rows were seen
@@ -64,13 +65,17 @@ class CountPlan:
 
     @property
     def context_inputs(self) -> list[int]:
-        """The inputs that every counted feature needs beside it."""
+        """The inputs that every counted feature needs beside it. A vector brings its slots."""
+        return [n for n in self.context if n < 0 or not self.schema.vector_size]
+
+    @property
+    def context(self) -> list[int]:
         schema = self.schema
         roles = {LABEL: schema.label, WEIGHT: schema.weight_col, COUNT: schema.count_col}
         roles[schema.entity_input] = schema.entity
         numbers = [*filter(roles.get, roles), *self.witnesses, *self.paired]
         numbers += self.segmenter.inputs if self.segmenter else []
-        return [n for n in dict.fromkeys(numbers) if n < 0 or not schema.vector_size]
+        return list(dict.fromkeys(numbers))
 
     def own_form(self, feature: int) -> int:
         is_text = self.schema.type_of(feature).family == "string"

@@ -14,6 +14,7 @@ from igspark.counting.blocks import Block, packed, unpacked
 from igspark.counting.checks import is_past_limits, most_features
 from igspark.counting.hashing import scramble
 from igspark.counting.histogram import NO_ZONES, Zones, with_edges
+from igspark.counting.lone import Lone, with_lone
 from igspark.counting.marks import marked_zones
 from igspark.counting.partial import CATEGORY, NO_COUNTS, PartialCounts, class_of
 from igspark.counting.plan import MAX_CLASSES, CountPlan
@@ -21,7 +22,7 @@ from igspark.counting.schema import VECTOR
 from igspark.counting.task import Pile
 from igspark.counting.totals import Totals
 from igspark.counting.vectors import with_zeros
-from igspark.measures.arrays import Array, renumber
+from igspark.measures.arrays import Array, members, renumber
 
 MAX_SHARDS = 4096
 SHARE_BYTES = 1 << 24  # few enough for a hash table of their values to stay in the cache
@@ -47,12 +48,16 @@ def shards_for(size_in_bytes: int | None) -> int:
 
 
 def scattered(
-    plan: CountPlan, shards: int, parts: Iterable[PartialCounts | Totals]
+    plan: CountPlan, shards: int, parts: Iterable[PartialCounts | Lone | Totals]
 ) -> Iterator[Block]:
     for part in parts:
         if isinstance(part, PartialCounts):
             by_shard = part.split(_shard_of(part, plan, shards)) if shards > 1 else [(0, part)]
             yield from ((shard, packed(own)) for shard, own in by_shard)
+            continue
+        if isinstance(part, Lone):
+            of_row = (part.feature + scramble(part.hashes) % shards) % shards  # as in `_shard_of`
+            yield from ((shard, packed(part.take(at))) for shard, at in members(of_row))
             continue
         # Every shard gets a block, so that each is heard from. Only zeros need the totals there.
         block = packed(part)
@@ -70,21 +75,28 @@ class Reduction:
     def __call__(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """From blocks in order of shard. Shards are gathered until they are worth reducing."""
         plan, pile, totals = self.plan, Pile(self.plan.text_bytes), Totals()
-        shards, dropped = list[int](), list[int]()
+        shards, dropped, lone = list[int](), list[int](), list[Lone]()
+
+        def gathered() -> PartialCounts:
+            return with_lone(pile.take().without(dropped), lone)
+
         for shard, own in groupby(blocks, key=lambda block: block[0]):
             for part in (unpacked(block) for _, block in own if block):
                 if isinstance(part, Totals):
                     totals = totals if shards else Totals.sum([totals, part])
                     continue
+                if isinstance(part, Lone):
+                    lone.append(part)
+                    continue
                 merged = pile.add(part.without(dropped))
                 if merged and self.all_shards > 1 and not plan.splits_tables:
                     dropped += _too_many_values(merged, plan)
             shards.append(shard)
-            if pile.size > SHARE_BYTES:
-                yield from self._reduce(shards, pile.take().without(dropped), totals, dropped)
-                shards, totals = [], Totals()
+            if pile.size + sum(own.size for own in lone) > SHARE_BYTES:
+                yield from self._reduce(shards, gathered(), totals, dropped)
+                shards, totals, lone = [], Totals(), []
         if shards:
-            yield from self._reduce(shards, pile.take().without(dropped), totals, dropped)
+            yield from self._reduce(shards, gathered(), totals, dropped)
 
     def _reduce(
         self, shards: list[int], counts: PartialCounts, totals: Totals, dropped: list[int]

@@ -9,10 +9,11 @@ from igspark.counting.checks import is_past_limits
 from igspark.counting.context import checksum, read_context
 from igspark.counting.feeds import Batch, Delivered, Obstacle
 from igspark.counting.kernel import Kernel
+from igspark.counting.lone import Lone, seem_unique
 from igspark.counting.pairing import PairKernel
 from igspark.counting.partial import PartialCounts
 from igspark.counting.plan import CountPlan
-from igspark.counting.schema import VECTOR
+from igspark.counting.schema import STRING, VECTOR
 from igspark.counting.totals import Totals
 from igspark.counting.vectors import Vectors
 
@@ -48,7 +49,7 @@ class Pile:
 
 def count_task(
     plan: CountPlan, feed: int, delivered: Iterable[Delivered]
-) -> Iterator[PartialCounts | Totals]:
+) -> Iterator[PartialCounts | Lone | Totals]:
     """Counts, and last of all the totals. Of several feeds, only the first adds to those."""
     pile, totals = Pile(plan.text_bytes), Totals()
     try:
@@ -57,6 +58,8 @@ def count_task(
                 totals = Totals.sum([totals, Totals(checksums=part.checksums) if feed else part])
                 if is_past_limits(part, plan) or is_past_limits(totals, plan):
                     break  # the driver will refuse these totals
+            elif isinstance(part, Lone):
+                yield part
             elif part.size > PILE_BYTES // 4:  # as an ID's are, which merging would hardly shrink
                 yield from _with_pooled(part.with_texts_within(plan.text_bytes), plan)
             elif (merged := pile.add(part)) and merged.size > PILE_BYTES:
@@ -75,7 +78,7 @@ def _with_pooled(part: PartialCounts, plan: CountPlan) -> list[PartialCounts]:
 
 def _counted(
     plan: CountPlan, feed: int, delivered: Iterable[Delivered]
-) -> Iterator[PartialCounts | Totals]:
+) -> Iterator[PartialCounts | Lone | Totals]:
     pairs = PairKernel(plan) if plan.paired else None
     for item in delivered:
         yield from _count_batch(plan, feed, item, pairs) if isinstance(item, Batch) else [item]
@@ -84,9 +87,10 @@ def _counted(
 
 def _count_batch(
     plan: CountPlan, feed: int, batch: Batch, pairs: PairKernel | None
-) -> Iterator[PartialCounts | Totals]:
+) -> Iterator[PartialCounts | Lone | Totals]:
     fetch = batch.column
-    if size := plan.schema.vector_size:
+    # A feed may deliver a vector's slots as columns.
+    if size := plan.schema.vector_size * (VECTOR in batch.features):
         vectors = Vectors(cells := batch.column(VECTOR), size)
         if vectors.misfits:
             yield Totals(faults={VECTOR: vectors.misfits})
@@ -96,9 +100,11 @@ def _count_batch(
             return batch.column(number) if number < 0 else vectors.slot(number)
 
     remembered = cache(fetch)
-    context, kept, totals = read_context(plan, remembered, batch.rows)
+    context, kept, totals = read_context(plan, remembered, batch.rows, batch.repeats)
     if batch.adds_totals:
-        yield totals._replace(checksums={feed: checksum(plan, remembered, batch.rows)})
+        yield totals._replace(
+            checksums={feed: checksum(plan, remembered, batch.rows, batch.repeats)}
+        )
     if not len(context.label) or is_past_limits(totals, plan):
         return
     shared = set(plan.context_inputs).difference(plan.paired)
@@ -116,5 +122,9 @@ def _count_batch(
     else:
         kernel = Kernel(plan, context)
         for feature in batch.features:
-            yield from kernel.count(feature, column(feature))
+            values, is_text = column(feature), plan.schema.type_of(feature) == STRING
+            if plan.pools_lone and is_text and context.repeats is None and seem_unique(values):
+                yield from kernel.count_unique(feature, values)
+            else:
+                yield from kernel.count(feature, values)
         yield from kernel.flush()

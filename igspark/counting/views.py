@@ -35,8 +35,8 @@ def in_form(kind: ValueType, values: pa.Array, form: int, time_zone: str) -> pa.
 
 def as_numbers(texts: pa.Array, strictly: bool = False) -> pa.Array | None:
     """With null for a blank. A text that is no number is null too, or `strictly` gives None."""
-    if strictly and texts[0].is_valid:  # a glance settles most columns
-        first = texts[0].value if pa.types.is_dictionary(texts.type) else texts[0]
+    if strictly and len(some := texts[:1000].drop_null()):  # a glance settles most columns
+        first = some[0].value if pa.types.is_dictionary(texts.type) else some[0]
         if not COULD_BE_NUMBER.fullmatch(first.as_buffer().to_pybytes().decode("latin-1")):
             return None
     is_coded = pa.types.is_dictionary(texts.type)

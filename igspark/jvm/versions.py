@@ -1,11 +1,12 @@
 """What differs between PySpark 3.5, PySpark 4 and Spark Connect."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark import inheritable_thread_target
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 from pyspark.sql.types import DataType, StructType
@@ -30,6 +31,20 @@ def setting(spark: SparkSession, key: str, value: str) -> Iterator[None]:
 
 def collect_batches(df: Any) -> list[pa.RecordBatch]:
     return list(df.toArrow().to_batches() if IS_SPARK_4 else df._collect_as_arrow())
+
+
+def in_this_job(spark: SparkSession, work: Callable[..., Any]) -> Callable[..., Any]:
+    """`work` for another thread, with this one's job group and tags, by which it is cancelled."""
+    if not has_jvm(spark):
+        return inheritable_thread_target(spark)(work) if IS_SPARK_4 else work
+    context = spark.sparkContext._jsc.sc()
+    properties = context.getLocalProperties()
+
+    def inheriting(*arguments: Any) -> Any:
+        context.setLocalProperties(properties.clone())
+        return work(*arguments)
+
+    return inheriting
 
 
 def from_arrow(spark: SparkSession, table: pa.Table, schema: StructType | None = None) -> DataFrame:

@@ -10,9 +10,10 @@ from pyspark.sql import DataFrame
 from igspark.counting.checks import refuse_case_variants
 from igspark.counting.columns import Names, SourceColumn, columns_of, is_case_sensitive
 from igspark.counting.context import ByColumns
+from igspark.counting.feeds import RowsChanged
 from igspark.counting.feeds.choice import feeds_for
 from igspark.counting.partial import NO_COUNTS, PartialCounts
-from igspark.counting.passes import Passes, RowsChanged
+from igspark.counting.passes import Passes
 from igspark.counting.plan import MAX_TABLES, CountPlan
 from igspark.counting.schema import (
     COUNT,
@@ -87,14 +88,14 @@ class Dataset:
         named = kinds.named | nominal.difference(kinds.numeric)
         return kinds._replace(categorical=[*named], named=named)
 
-    def counted(self, work: Callable[[Passes, CountPlan], Made]) -> Made:
+    def counted(self, work: Callable[[Passes, CountPlan], Made], crosses: bool = False) -> Made:
         """What `work` makes of the rows. If they differ between its passes, of a copy of them."""
         plan = plan_for(self.schema, range(len(self.schema.features)), self.kinds)
         if isinstance(self.options.label_bins, int):
             cuts = self._label_quantiles(self.options.label_bins)
             plan = replace(plan, schema=replace(self.schema, label_cuts=cuts))
         try:
-            return work(Passes(feeds_for(self.df, self.columns)), plan)
+            return work(Passes(feeds_for(self.df, self.columns, crosses)), plan)
         except RowsChanged:
             return work(Passes(feeds_for(self.df.localCheckpoint(), self.columns)), plan)
 

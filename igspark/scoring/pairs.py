@@ -22,7 +22,7 @@ def pairs(df: DataFrame, label: str, **options: Any) -> "Pairs":
     dataset = Dataset(df, Options.of(label=label, **options), takes_vector=True)
     if dataset.options.segment_by:
         raise IgsparkError("pairs has no segments. Leave out segment_by, and filter to one.")
-    return dataset.counted(partial(_pairs, dataset))
+    return dataset.counted(partial(_pairs, dataset), crosses=True)
 
 
 @dataclass(eq=False, repr=False)

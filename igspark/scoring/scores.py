@@ -89,7 +89,7 @@ class Scores:
     kept_tables: FeatureTables | None = None
     kept_bins: Mapping[int, Bins] = field(default_factory=dict)  # what a model has in their place
     spark: SparkSession | None = None
-    feed: str = ""  # `parquet` or `dataframe`; empty for scores of stored counts
+    feed: str = ""  # `parquet`, `orc` or `dataframe`; empty for scores of stored counts
     notices: list[str] = field(default_factory=list)  # which feed ran, and what was left out
     dataset: Dataset | None = None
     paired: PairTables | None = None

@@ -24,8 +24,8 @@ class StoredFeed:
     def __init__(self, spark: SparkSession, rows: pa.Table, frames: Sequence[DataFrame]) -> None:
         self.spark, self.rows, self.frames = spark, rows, frames
 
-    def serves(self, plan: CountPlan) -> list[int]:
-        return plan.feature_inputs
+    def serves(self, plan: CountPlan, wanted: list[int]) -> list[int]:
+        return wanted
 
     def deliver(self, plan: CountPlan, features: list[int], may_use_driver: bool) -> Delivery:
         # Only totals hold squared weights, so each cell takes its segment's ratio of them.

@@ -15,6 +15,7 @@ from igspark.counting.partial import (
     HOUR,
     NO_COUNTS,
     POOLED,
+    REST,
     SPECIAL,
     VALUES,
     PartialCounts,
@@ -102,10 +103,14 @@ class Summarizer:
         of_numbers, listed, readings = self._numbers(plan, plain, folded)
 
         values = plain.where(form == VALUES)
-        sums = self._sums(values)
+        is_lone = plain.levels["role"] == REST
+        is_apart = (form == VALUES) & ~is_lone
+        sums = self._sums(plain.where(is_apart))
         if self.is_full:
-            guesses = _guesses(folded.where(form == VALUES), plan)
-            sums = sums._replace(guesses=tallied(guesses))
+            sums = sums._replace(guesses=tallied(_guesses(folded.where(is_apart), plan)))
+        if is_lone.any():
+            lone = TableSums.of_lone(plain.where(is_lone), folded.where(is_lone))
+            sums = TableSums.add([sums, lone], _folds(plan))
         is_split = plan.splits_tables and fraction < 1 and not plan.schema.vector_size
         nothing = np.zeros(len(sums.feature), bool)
         short = self._shortened(values, fraction, is_split)

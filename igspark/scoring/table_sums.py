@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from igspark.measures.arrays import Array, join_records, renumber, unify
+from igspark.counting.partial import PartialCounts
+from igspark.measures.arrays import Array, join_records, records, renumber, unify
 from igspark.measures.heldout import GUESS
-from igspark.measures.sums import Sums, add_sums
+from igspark.measures.sums import SIZE, SUM, Sums, add_sums, margins_of
 
 
 class TableSums(NamedTuple):
@@ -35,6 +36,25 @@ class TableSums(NamedTuple):
             own["label"] = label[own["label"] // folds] * folds + own["label"] % folds
         feature, segment = np.divmod(distinct, max(1, len(segments)))
         return TableSums(feature, segments[segment], added, classes, join_records(guesses))
+
+    @staticmethod
+    def of_lone(lone: PartialCounts, folded: PartialCounts) -> "TableSums":
+        """Of tables that each have one level, which stands for a value for each of its rows."""
+        (tables, heads), rows, cells = lone.tables(), lone.per_level("rows"), folded.cells
+        size, rows = tables.size, np.bincount(tables.table, rows)
+        sizes = records(SIZE, size, table=np.arange(size), size=1, times=rows)
+        pure = records(SUM, size, values=rows, purity_mass=rows)
+        sums = Sums(pure, np.ones(size, np.int64), margins_of(tables), sizes)
+        guesses = records(
+            GUESS,
+            len(cells),
+            table=tables.table[cells["level"]],
+            label=cells["label"],
+            rows=cells["rows"],
+        )
+        return TableSums(
+            heads["feature"], lone.segments[heads["segment"]], sums, lone.classes, guesses
+        )
 
     def where(self, keep: Array) -> "TableSums":
         guesses = self.guesses[keep[self.guesses["table"]]]

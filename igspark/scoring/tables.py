@@ -127,7 +127,14 @@ class FeatureTables:
 
 
 def tabulate(passes: Passes, plan: CountPlan, summarizer: Summarizer) -> FeatureTables:
-    return tables_from(passes, passes.count(plan, summarizer), summarizer)
+    schema = plan.schema
+    is_plain = not (
+        schema.weight_col or schema.count_col or plan.segmenter or summarizer.spreads_missing
+    )
+    counted = passes.count(replace(plan, pools_lone=is_plain and plan.splits_tables), summarizer)
+    return tables_from(
+        passes, counted._replace(plan=replace(counted.plan, pools_lone=False)), summarizer
+    )
 
 
 def tables_from(passes: Passes, counted: Counted, summarizer: Summarizer) -> FeatureTables:

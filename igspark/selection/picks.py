@@ -103,7 +103,7 @@ def select_dataset(dataset: Dataset, wanted: SelectOptions) -> Selection:
             return Selection(scores, Picks(best_of(scores, scores.rows, first, wanted), {}))
         return Selection(scores, _greedy_picks(scores, first, wanted, passes))
 
-    picked = dataset.counted(work)
+    picked = dataset.counted(work, crosses=wanted.method != "top")
     if len(picked.features) < wanted.most and (wanted.k != "auto" or not picked.features):
         notify(picked.notices, _shortfall(picked, wanted))
     for row in picked.to_pandas().itertuples():

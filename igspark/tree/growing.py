@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from igspark.counting.checks import MAX_CELLS, check_two_classes, label_notices
+from igspark.counting.feeds import RowsChanged
 from igspark.counting.partial import NO_SEGMENT
-from igspark.counting.passes import Passes, RowsChanged
+from igspark.counting.passes import Passes
 from igspark.counting.plan import MAX_TABLES, CountPlan
 from igspark.errors import listing, log
 from igspark.measures.arrays import members, ratio
@@ -40,7 +41,7 @@ class Split(NamedTuple):
 
 
 def grow(dataset: Dataset, options: TreeOptions) -> Tree:
-    tree = dataset.counted(partial(_grow, dataset, options))
+    tree = dataset.counted(partial(_grow, dataset, options), crosses=True)
     if options.prune:
         prune(tree)
     return compacted(tree)

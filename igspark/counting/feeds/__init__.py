@@ -10,6 +10,8 @@ from pyspark.sql import DataFrame, SparkSession
 from igspark.counting.partial import PartialCounts
 from igspark.counting.plan import CountPlan, Fetch
 from igspark.counting.totals import Totals
+from igspark.errors import IgsparkError
+from igspark.measures.arrays import Array
 
 BATCH_CELLS = 1 << 24  # small batches are gathered up to this size before they are counted
 BATCH_BYTES = 1 << 26
@@ -22,6 +24,7 @@ class Batch(NamedTuple):
     column: Fetch
     features: Sequence[int]  # those to count here; other tasks may count the rest
     adds_totals: bool = True
+    repeats: Array | None = None  # how many rows each stands for
 
 
 Delivered = Batch | PartialCounts | Totals  # stored counts need no kernel
@@ -37,10 +40,13 @@ class Delivery(NamedTuple):
 class Feed(Protocol):
     name: str  # empty for stored counts
     refusal: str  # why it does not serve the other columns
-    is_steady: bool  # whether it must give the same rows every time
 
-    def serves(self, plan: CountPlan) -> list[int]:
-        """Those of the plan's feature inputs that it can deliver, with their context."""
+    @property
+    def is_steady(self) -> bool:
+        """Whether it must give the same rows every time."""
+
+    def serves(self, plan: CountPlan, wanted: list[int]) -> list[int]:
+        """Those of these feature inputs that it can deliver, with their context."""
 
     def deliver(self, plan: CountPlan, features: list[int], may_use_driver: bool) -> Delivery: ...
 
@@ -54,6 +60,13 @@ class Obstacle(Exception):
 
     reason: str
     number: int | None = None  # the input, if the others are fine
+
+
+class RowsChanged(IgsparkError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The input gave other rows when it was read again. Cache or store it first."
+        )
 
 
 def driver_rows(spark: SparkSession) -> int:

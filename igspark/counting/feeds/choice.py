@@ -8,15 +8,22 @@ from igspark.counting.columns import SourceColumn
 from igspark.counting.feeds import Feed
 from igspark.counting.feeds.dataframe import DataFrameFeed
 from igspark.counting.feeds.direct import DirectFeed
+from igspark.counting.feeds.grouped import GroupedFeed
 from igspark.guards import refuse_table_format
-from igspark.jvm.plans import NotScannable, find_scan, parquet_roots
+from igspark.jvm.plans import lineage_of, parquet_roots
+from igspark.jvm.relations import NotScannable
 from igspark.jvm.storage import locate
 
 
-def feeds_for(df: DataFrame, columns: Mapping[int, SourceColumn]) -> list[Feed]:
+def feeds_for(
+    df: DataFrame, columns: Mapping[int, SourceColumn], crosses: bool = False
+) -> list[Feed]:
+    """`crosses` says that later passes will count features against each other."""
     for root in parquet_roots(df):
         refuse_table_format(locate(df.sparkSession, root))
+    spark_feeds: list[Feed] = [GroupedFeed(df, columns), DataFrameFeed(df, columns)]
     try:
-        return [DirectFeed(df, columns, find_scan(df)), DataFrameFeed(df, columns, "")]
+        return [DirectFeed(df, columns, lineage_of(df), crosses), *spark_feeds]
     except NotScannable as refusal:
-        return [DataFrameFeed(df, columns, str(refusal))]
+        spark_feeds[0].refusal = str(refusal)
+        return spark_feeds

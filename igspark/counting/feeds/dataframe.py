@@ -17,13 +17,13 @@ from igspark.jvm.versions import collect_batches
 class DataFrameFeed:
     name, refusal, is_steady = "dataframe", "", False
 
-    def __init__(self, df: DataFrame, columns: Mapping[int, SourceColumn], reason: str) -> None:
-        self.df, self.columns, self.reason = df, columns, reason
+    def __init__(self, df: DataFrame, columns: Mapping[int, SourceColumn]) -> None:
+        self.df, self.columns = df, columns
         self._collected: tuple[list[pa.RecordBatch], Packs] | None = None
         self._may_be_small = True
 
-    def serves(self, plan: CountPlan) -> list[int]:
-        return plan.feature_inputs
+    def serves(self, plan: CountPlan, wanted: list[int]) -> list[int]:
+        return wanted
 
     def deliver(self, plan: CountPlan, features: list[int], may_use_driver: bool) -> Delivery:
         size = estimated_bytes(self.df)
@@ -31,7 +31,7 @@ class DataFrameFeed:
             self._collected, self._may_be_small = self._collect_if_small(plan, size), False
         inputs = {n: self.columns[n] for n in (*features, *plan.context_inputs)}
         sent, packs = (may_use_driver and self._collected) or pack(self.df, inputs)
-        return Delivery(sent, partial(_batches, packs, features), size, self.reason)
+        return Delivery(sent, partial(_batches, packs, features), size)
 
     def give_up(self, obstacles: Mapping[int | None, str]) -> None:
         """Spark's own cells meet no obstacle."""

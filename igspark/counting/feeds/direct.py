@@ -1,117 +1,204 @@
 """The direct feed: tasks read the files with pyarrow, so these cells never enter the JVM."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
+from pyspark.sql.types import LongType
 
-from igspark.counting.columns import Names, SourceColumn, is_case_sensitive
-from igspark.counting.feeds import BATCH_BYTES, Delivery, Obstacle, driver_rows
+from igspark.counting.columns import SourceColumn
+from igspark.counting.feeds import BATCH_BYTES, Batch, Delivery, Obstacle, RowsChanged, driver_rows
+from igspark.counting.feeds.addresses import FIRST_ADDRESS, SMALL_TABLE, Addresses
+from igspark.counting.feeds.holdings import Holdings
 from igspark.counting.feeds.packing import pack
-from igspark.counting.feeds.parquet import DAMAGED, Reader, Stored
-from igspark.counting.feeds.pieces import OPEN_COST, Pieces
+from igspark.counting.feeds.pieces import OPEN_COST, Source, of_spans
+from igspark.counting.feeds.reading import DAMAGED
 from igspark.counting.plan import CountPlan
+from igspark.counting.schema import VECTOR
 from igspark.errors import IgsparkError
-from igspark.jvm.plans import Scan
-from igspark.jvm.versions import arrow_type
+from igspark.jvm.plans import Lineage
+from igspark.jvm.relations import NotScannable
+from igspark.jvm.versions import collect_batches
 from igspark.text import TYPED_AS_TEXT
 
 DRIVER_FILES = 32
 TASK_BYTES, TASKS_PER_CORE = 1 << 28, 8
 SLICE_HISTOGRAMS = 64
 ODDS_OF_HISTOGRAM = {"string": 0, "boolean": 0, "integer": 1 / 8, "date": 1 / 2}
+WORTH_AN_ADDRESS = 4  # fewer columns than this are cheaper to send than their address is
+BY_ADDRESS = "Spark picks the rows and computes what it must, and pyarrow reads the rest"
 
 
 class DirectFeed:
-    name = "parquet"
-
-    def __init__(self, df: DataFrame, columns: Mapping[int, SourceColumn], scan: Scan) -> None:
-        self.df, self.columns, self.scan = df, columns, scan
-        self.case_sensitive, self.is_steady = is_case_sensitive(df), not scan.picks_rows
+    def __init__(
+        self, df: DataFrame, columns: Mapping[int, SourceColumn], lineage: Lineage, crosses: bool
+    ) -> None:
+        self.df, self.columns, self.lineage, self.crosses = df, columns, lineage, crosses
+        self.holdings = Holdings(df, columns, lineage)
+        self.name = min(own.format for own in lineage.relations.values())
         self.refusal, self._gave_up = "Spark computes them", False
-        self.stored: dict[int, Stored] = {}
-        self.constant: dict[int, pa.Array] = {}
-        partitions = Names(scan.partition_columns, self.case_sensitive)
-        for number, column in columns.items():
-            origin = scan.origins[column.position]
-            if origin is None or not column.is_plain:
-                continue
-            kind = None if column.is_vector else arrow_type(column.data_type)
-            if not (places := partitions.exact(origin)):
-                self.stored[number] = Stored(origin, kind)
-                continue
-            values = pa.array(file.partition[partitions.names[places[0]]] for file in scan.files)
-            with suppress(pa.ArrowException):  # as for 1.555 in a decimal(10,2), which Spark rounds
-                is_whole = pa.types.is_integer(values.type) and kind == pa.date32()
-                self.constant[number] = (values.cast(pa.int32()) if is_whole else values).cast(kind)
+        self._may_use_bitmaps = True
+        self._picked: tuple[Addresses, Any] | None = None  # and their blocks
 
-    def serves(self, plan: CountPlan) -> list[int]:
-        own = [n for n in plan.feature_inputs if n in self.stored or n in self.constant]
-        if not own or not self._needs_addresses(plan):
+    @property
+    def is_steady(self) -> bool:
+        return not self.lineage.picks_rows or self._is_worth_addresses
+
+    def serves(self, plan: CountPlan, wanted: list[int]) -> list[int]:
+        held = self.holdings.address
+        own = [n for n in wanted if n in held or (n == VECTOR and 0 in held)]
+        if not (self._needs_addresses(plan) and (own or self._picked)):
             return own
-        # Where Spark sends addresses anyway, the columns that it computes ride along.
-        inputs = (self.columns[n] for n in plan.context_inputs)
-        if not self.scan.numbers_rows or any(column.needs_shuffle for column in inputs):
-            self.refusal = "Spark can't give row numbers behind a view or a collation"
+        if not self._is_worth_addresses:
+            self.refusal = self.refusal if self._gave_up else "few of the columns are stored ones"
             return []
-        return [n for n in plan.feature_inputs if not self.columns[n].needs_shuffle]
+        try:
+            self._pick_rows(plan)
+        except NotScannable as refusal:
+            self.give_up({None: str(refusal)})
+            return []
+        return wanted
 
     def deliver(self, plan: CountPlan, features: list[int], may_use_driver: bool) -> Delivery:
-        files, inputs = self.scan.files, dict.fromkeys([*features, *plan.context_inputs])
-        stored = {n: self.stored[n] for n in inputs if n in self.stored}
-        constant = {n: self.constant[n] for n in inputs if n in self.constant}
-        size, is_addressed = sum(file.size for file in files), self._needs_addresses(plan)
-        if is_addressed and len({file.path for file in files}) < len(files):
-            constant = {}  # an address does not say which of two partitions it is in
-        pieces = Pieces(files, features, plan.context_inputs, stored, constant, self.case_sensitive)
-        if is_addressed:
-            reason = "Spark picks the rows and computes what it must, and pyarrow reads the rest"
-            riding = {n: self.columns[n] for n in inputs if n not in stored and n not in constant}
-            sent, packs = pack(self.df, riding, ["_metadata.file_path", "_metadata.row_index"])
-            return Delivery(sent, partial(pieces.of_addresses, packs), size, reason)
-
-        reason = "the input is a plain scan of Parquet files"
-        if any(self.columns[n].metadata.get(TYPED_AS_TEXT) for n in features):
-            reason = "the text was parsed once, into Parquet"
-        kinds = (plan.schema.type_of(n).family for n in features if n not in plan.groupings)
-        histograms = sum(ODDS_OF_HISTOGRAM.get(kind, 1) for kind in kinds)
-        slices = 1 + int(histograms / SLICE_HISTOGRAMS)
-        if may_use_driver and size <= BATCH_BYTES and self._is_small:
-            only_task = pa.record_batch([pa.array([0])], ["task"])
-            return Delivery([only_task], partial(pieces.of_spans, 1, slices), size, reason)
-        spark = self.df.sparkSession
-        cores = spark.sparkContext.defaultParallelism
-        waves = -(-(size + OPEN_COST * len(files) // 16) // (cores * TASK_BYTES))
-        tasks = cores * min(max(waves, 1), TASKS_PER_CORE)
-        return Delivery(
-            spark.range(0, tasks, 1, tasks), partial(pieces.of_spans, tasks, slices), size, reason
+        vector = self.holdings.assembled
+        features, context = (
+            (list(plan.features), plan.context) if vector else (features, plan.context_inputs)
         )
+        if self._picked and self._needs_addresses(plan):
+            addresses, blocks = self._picked
+            delivery = Delivery(
+                blocks,
+                partial(addresses.batches, features, context),
+                self.holdings.size,
+                BY_ADDRESS,
+            )
+        else:
+            delivery = self._scan(plan, features, context, may_use_driver)
+        if not vector:
+            return delivery
+        return delivery._replace(read=partial(_as_slots, delivery.read, vector.keeps_missing))
 
     def give_up(self, obstacles: Mapping[int | None, str]) -> None:
+        if FIRST_ADDRESS in obstacles:
+            self._picked, self._may_use_bitmaps = None, False
+            return
         for number, reason in obstacles.items():
             if reason.endswith(DAMAGED):
                 raise IgsparkError(reason)
             # A task stops at its first obstacle, so a second round of them may have many to follow.
-            if number is None or self._gave_up:
-                self.stored, self.constant = {}, {}
-            self.stored.pop(number or 0, None)
+            self.holdings.forget(None if self._gave_up else number)
             self.refusal = reason
         self._gave_up = True
 
+    def _scan(
+        self, plan: CountPlan, features: list[int], context: list[int], may_use_driver: bool
+    ) -> Delivery:
+        """All the rows of the files, once each."""
+        sources = self.holdings.table(self.holdings.address[features[0]]).sources
+        size, read = self.holdings.size, partial(of_spans, sources, features, context)
+        reason = "the input is a plain scan of its files"
+        if any(own.metadata.get(TYPED_AS_TEXT) for own in self.columns.values()):
+            reason = "the text was parsed once, into Parquet"
+        kinds = (plan.schema.type_of(n).family for n in features if n not in plan.groupings)
+        slices = 1 + int(sum(ODDS_OF_HISTOGRAM.get(kind, 1) for kind in kinds) / SLICE_HISTOGRAMS)
+        if may_use_driver and self._is_small:
+            only_task = pa.record_batch([pa.array([0])], ["task"])
+            return Delivery([only_task], partial(read, 1, slices), size, reason)
+        tasks = self._tasks(sources)
+        sent = self.df.sparkSession.range(0, tasks, 1, tasks)
+        return Delivery(sent, partial(read, tasks, slices), size, reason)
+
+    def _pick_rows(self, plan: CountPlan) -> None:
+        """Have Spark find the rows' addresses, unless those that it has found will do."""
+        held, context = (
+            self.holdings.address,
+            set(plan.context if self.holdings.assembled else plan.context_inputs),
+        )
+        if self._picked:
+            tables, riding = self._picked[0].tables, set(self._picked[0].riding)
+            is_whole = all(n in held or n in riding for own in tables for n in own.inputs)
+            if is_whole and all(context <= riding.union(own.inputs) for own in tables):
+                return
+            if not self.lineage.is_deterministic():
+                raise RowsChanged
+        widths = Counter(address for n, address in held.items() if n >= 0 or n == VECTOR)
+        places = [own for own, width in widths.most_common() if width >= WORTH_AN_ADDRESS]
+        if self.crosses or self._picked or not places:
+            places = [own for own, _ in widths.most_common(1)]
+        inputs = self.columns.keys() - {VECTOR}
+        riding = {n for n in inputs if held.get(n) not in places}
+        riding |= {n for n in inputs if n < 0 or n in context} if len(places) > 1 else set()
+
+        tables = [self.holdings.table(n)._replace(keys=self.holdings.keys(n)) for n in places]
+        width = len(self.df.columns)
+        sending = {n: self.columns[n] for n in sorted(riding)} | {
+            FIRST_ADDRESS + part: SourceColumn("", width + part, (), LongType(), {})
+            for part in range(2 * len(places))
+        }
+        sent, packs = pack(
+            self.lineage.with_addresses(places), sending, alone=sending.keys() - riding
+        )
+        if self._is_small:  # the limit is what protects the driver, as a join may multiply rows
+            most = driver_rows(self.df.sparkSession)
+            if sum(map(len, batches := collect_batches(sent.limit(most + 1)))) <= most:
+                addresses = Addresses(tables, sorted(riding), 1)
+                self._picked = addresses, list(addresses.in_blocks(packs, batches))
+                return
+        addresses = Addresses(
+            tables, sorted(riding), self._tasks([s for t in tables for s in t.sources])
+        )
+        self._picked = addresses, addresses.grouped(sent, packs, self._may_use_bitmaps)
+
+    @property
+    def _is_worth_addresses(self) -> bool:
+        """The columns that Spark computes would ride along with them, so those must be few."""
+        held = self.holdings.address
+        stored = sum(n >= 0 or n == VECTOR for n in held)
+        is_narrow = stored < WORTH_AN_ADDRESS and VECTOR not in held
+        computed = sum(n >= 0 and n not in held for n in self.columns)
+        return 0 < stored >= computed / 3 and not (is_narrow and self.holdings.size > SMALL_TABLE)
+
+    def _tasks(self, sources: Sequence[Source]) -> int:
+        cores = self.df.sparkSession.sparkContext.defaultParallelism
+        work = sum(own.size + OPEN_COST * len(own.files) // 16 for own in sources)
+        return cores * min(max(-(-work // (cores * TASK_BYTES)), 1), TASKS_PER_CORE)
+
     def _needs_addresses(self, plan: CountPlan) -> bool:
-        computed = set(plan.context_inputs).difference(self.stored, self.constant)
-        return self.scan.picks_rows or bool(computed)
+        return (
+            self.lineage.picks_rows or not set(plan.context_inputs) <= self.holdings.address.keys()
+        )
 
     @cached_property
     def _is_small(self) -> bool:
-        reader, most = Reader(self.stored, self.case_sensitive), driver_rows(self.df.sparkSession)
-        if len(self.scan.files) > DRIVER_FILES or most <= 0:
+        most, addresses = driver_rows(self.df.sparkSession), set(self.holdings.address.values())
+        files = sum(map(len, self.lineage.files.values()))
+        if files > DRIVER_FILES or most <= 0 or self.holdings.size > BATCH_BYTES:
             return False
+        stretches = []
         try:
-            stretches = [own for file in self.scan.files for own in reader.open(*file[:2])]
+            for source in (s for own in addresses for s in self.holdings.table(own).sources):
+                reader = source.reader()
+                stretches += [own for file in source.files for own in reader.open(*file[:2])]
         except Obstacle:
             return False
         rows, size = (sum(own.rows for own in stretches), sum(own.size for own in stretches))
         return rows <= most and size <= 2 * BATCH_BYTES
+
+
+def _as_slots(read: Any, keeps_missing: bool, sent: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
+    """Batches in which the columns behind an assembled vector are what it would hold."""
+
+    def slot(batch: Batch, number: int) -> pa.Array:
+        values = batch.column(number)
+        if number < 0:
+            return values
+        has_nan = pa.types.is_floating(values.type) and pc.any(pc.is_nan(values)).as_py()
+        if (values.null_count or has_nan) and not keeps_missing:
+            raise Obstacle("VectorAssembler may refuse a missing value")
+        return values.cast(pa.float64(), safe=False)
+
+    return (batch._replace(column=partial(slot, batch)) for batch in read(sent))

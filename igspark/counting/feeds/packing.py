@@ -3,7 +3,7 @@
 The JVM pays mostly per column of a row, so columns of one type travel packed in one array.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -24,21 +24,22 @@ VECTOR_FIELDS = ("size", "indices", "values")
 
 
 def pack(
-    df: DataFrame, inputs: Mapping[int, SourceColumn], first: Sequence[str] = ()
+    df: DataFrame, inputs: Mapping[int, SourceColumn], alone: Collection[int] = ()
 ) -> tuple[DataFrame, "Packs"]:
-    """What to send of the inputs, after the SQL expressions in `first`, and how it is packed."""
+    """What to send of the inputs, and how it is packed. Those that go `alone` keep their type."""
     frame, names = project(df, inputs)
     by_type: dict[str, list[int]] = {}
     for number, column in inputs.items():
         if number != VECTOR:
-            alike = column.data_type.simpleString() if column.is_plain else names[number]
+            is_packed = column.is_plain and number not in alone
+            alike = column.data_type.simpleString() if is_packed else names[number]
             by_type.setdefault(alike, []).append(number)
     packs = [numbers for numbers in by_type.values() if len(numbers) >= PACK_FROM]
     sql = [f"array({', '.join(names[number] for number in numbers)})" for numbers in packs]
     single = [n for numbers in by_type.values() if len(numbers) < PACK_FROM for n in numbers]
     sql += [names[number] for number in single]
     sql += [f"{names[VECTOR]}.{field}" for field in VECTOR_FIELDS if VECTOR in inputs]
-    sent = frame.selectExpr(*first, *(f"{own} AS p{place}" for place, own in enumerate(sql)))
+    sent = frame.selectExpr(*(f"{own} AS p{place}" for place, own in enumerate(sql)))
     return sent, Packs([*packs, *([number] for number in single)])
 
 

@@ -1,30 +1,27 @@
-"""In a task of the direct feed: which pieces of which files to read, and their batches.
+"""In a task of the direct feed: which pieces of which files to read, and their batches."""
 
-A plain scan is divided among the tasks by bytes. Otherwise Spark picks the rows, and sends their
-addresses with any columns that only it can give.
-"""
-
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from igspark.counting.feeds import BATCH_BYTES, BATCH_CELLS, Batch, Obstacle
-from igspark.counting.feeds.packing import Packs, joined
-from igspark.counting.feeds.parquet import Reader, Stored, Stretch, as_spark_reads
+from igspark.counting.feeds.orc import OrcReader
+from igspark.counting.feeds.packing import joined
+from igspark.counting.feeds.parquet import ParquetReader
+from igspark.counting.feeds.reading import Reader, Stored, Stretch, as_spark_reads
 from igspark.counting.plan import Fetch
-from igspark.jvm.plans import ScanFile
+from igspark.jvm.relations import ScanFile
 from igspark.measures.arrays import Array, run_starts
 
 OPEN_COST = 1 << 20  # opening a file takes about as long as reading this many bytes
 FEW_ROWS = 1 << 16  # below this, reading column by column is mostly overhead
-ROW_NUMBER = -(1 << 30)  # as an input
+READERS: dict[str, type[Reader]] = {"parquet": ParquetReader, "orc": OrcReader}
 
 
 class Piece(NamedTuple):
@@ -43,46 +40,67 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pieces:
+class Source:
+    """The files of one relation, and the inputs that they hold."""
+
+    format: str
     files: Sequence[ScanFile]
-    features: Sequence[int]
-    context: Sequence[int]
     stored: Mapping[int, Stored]
     constant: Mapping[int, pa.Array]  # a partition column's value in each file
     case_sensitive: bool
 
-    def of_spans(self, tasks: int, slices: int, sent: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
-        """Each sent task's equal share of all the files, laid end to end once for each slice.
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
 
-        Histograms of all the columns of a wide table would not fit in a task, and would be sent
-        on after every few rows. So a task counts a slice of the columns over many more rows.
-        """
-        size = max(1, sum(file.size + OPEN_COST for file in self.files))
-        # Shuffled, so that any run of columns is a fair mix of cheap and costly ones.
-        features = np.random.RandomState(0).permutation(self.features).tolist()
-        for task in (task for batch in sent for task in batch.column(0).to_pylist()):
-            begin, end = (size * slices * number // tasks for number in (task, task + 1))
-            for number in range(begin // size, -(-end // size)):
-                own = features[number::slices]
-                idle = set(features).difference(own, self.context)
-                stored = {n: column for n, column in self.stored.items() if n not in idle}
-                part, reader = (
-                    replace(self, features=own, stored=stored),
-                    Reader(stored, self.case_sensitive),
-                )
-                pieces = part._span(reader, begin - number * size, end - number * size)
-                for batch in part._batches(reader, pieces):
-                    yield batch._replace(adds_totals=batch.adds_totals and number == 0)
+    @property
+    def cost(self) -> int:
+        return self.size + OPEN_COST * len(self.files)
 
-    def of_addresses(self, packs: Packs, sent: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
-        """Spark sends each row's file, its number there, and the packs."""
-        reader = Reader(self.stored, self.case_sensitive)
-        packs = Packs([[ROW_NUMBER], *packs.inputs])
-        return self._batches(reader, self._addressed(reader, packs, sent))
+    def only(self, inputs: Collection[int]) -> "Source":
+        stored = {n: own for n, own in self.stored.items() if n in inputs}
+        constant = {n: own for n, own in self.constant.items() if n in inputs}
+        return replace(self, stored=stored, constant=constant)
 
-    def _span(self, reader: Reader, begin: int, end: int) -> Iterator[Piece]:
+    def reader(self) -> Reader:
+        return READERS[self.format](self.stored, self.case_sensitive)
+
+    def of_span(self, features: Sequence[int], begin: int, end: int) -> Iterator[Batch]:
+        """What lies between two points of the files, laid end to end by cost."""
+        reader = self.reader()
+        return self._batches(reader, self._span(reader, features, begin, end))
+
+    def of_rows(
+        self,
+        features: Sequence[int],
+        files: Array,
+        rows: Array,
+        riding: Callable[[int, int], Fetch],
+    ) -> Iterator[Batch]:
+        """The rows at these sorted addresses. `riding` gives the other inputs of a run of them."""
+        reader = self.reader()
+
+        def pieces() -> Iterator[Piece]:
+            for start, end in pairwise([*np.flatnonzero(run_starts(files)).tolist(), len(files)]):
+                stretches = reader.open(*self.files[files[start]][:2])
+                edges = np.cumsum([0, *(own.rows for own in stretches)])
+                at = (start + rows[start:end].searchsorted(edges)).tolist()
+                if at[-1] != end:
+                    raise Obstacle("Spark read more rows of a file than pyarrow finds")
+                for stretch, (low, high) in zip(stretches, pairwise(at), strict=True):
+                    if low < high:
+                        picked = (rows[low:high] - stretch.first_row).astype(np.int32)
+                        is_all = high - low == stretch.rows and (picked[1:] > picked[:-1]).all()
+                        own = None if is_all else picked
+                        yield Piece(files[start], stretch, features, True, own, riding(low, high))
+
+        return self._batches(reader, pieces())
+
+    def _span(
+        self, reader: Reader, features: Sequence[int], begin: int, end: int
+    ) -> Iterator[Piece]:
         costs = np.array([file.size + OPEN_COST for file in self.files], np.int64)
-        starts, features = np.cumsum(costs) - costs, self.features
+        starts = np.cumsum(costs) - costs
         for file in np.flatnonzero((starts + costs > begin) & (starts < end)).tolist():
             stretches = reader.open(*self.files[file][:2])
             # Number the file's (row group, column) pairs in order, and take this task's run.
@@ -97,26 +115,6 @@ class Pieces:
                     own = features if starts_here else []
                 if own:
                     yield Piece(file, stretch, own, starts_here)
-
-    def _addressed(
-        self, reader: Reader, packs: Packs, sent: Iterable[pa.RecordBatch]
-    ) -> Iterator[Piece]:
-        places = {file.path.replace(":///", ":/"): n for n, file in enumerate(self.files)}
-        for uri, runs in groupby(_runs_by_file(sent), key=lambda run: run[0]):
-            file = places.get(unquote(uri).replace(":///", ":/"))
-            if file is None:
-                raise Obstacle("Spark read a file that it had not listed")
-            stretches = reader.open(*self.files[file][:2])
-            firsts = np.array([stretch.first_row for stretch in stretches])
-            parts = (part for _, rows in runs for part in _runs_by_stretch(rows, firsts))
-            for number, own in groupby(parts, key=lambda part: part[0]):
-                for _, riding in packs.gathered(rows for _, rows in own):
-                    stretch = stretches[number]
-                    picked = riding(ROW_NUMBER).to_numpy() - stretch.first_row
-                    is_all = np.array_equal(picked, np.arange(stretch.rows))
-                    yield Piece(
-                        file, stretch, self.features, True, None if is_all else picked, riding
-                    )
 
     def _batches(self, reader: Reader, pieces: Iterable[Piece]) -> Iterator[Batch]:
         """Large pieces are read a column at a time; small ones whole, and counted together."""
@@ -143,7 +141,7 @@ class Pieces:
             return self._unstored([piece], number)
         values, rows = reader.column(piece.stretch, number), piece.stretch.rows
         values = as_spark_reads(values, rows, self.stored[number], number, reader.trusts_old_dates)
-        return values if piece.picked is None else values.take(piece.picked)
+        return values if piece.picked is None else pc.take(values, piece.picked, boundscheck=False)
 
     def _joined(
         self, held: list[tuple[Piece, pa.Table]], read: list[int], trusts_old_dates: bool
@@ -164,7 +162,7 @@ class Pieces:
             values = as_spark_reads(values, sum(sizes), stored, number, trusts_old_dates)
             return values if picked is None else values.take(picked)
 
-        return Batch(sum(piece.rows for piece in pieces), column, self.features)
+        return Batch(sum(piece.rows for piece in pieces), column, pieces[0].features)
 
     def _unstored(self, pieces: list[Piece], number: int) -> pa.Array:
         if number not in self.constant:
@@ -182,15 +180,28 @@ class Pieces:
         return max(cells / BATCH_CELLS, stretch.size / (2 * BATCH_BYTES))
 
 
-def _runs_by_file(sent: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, pa.RecordBatch]]:
-    for batch in sent:
-        runs, rest = pc.run_end_encode(batch.column(0)), batch.select(range(1, batch.num_columns))
-        ends = pairwise([0, *runs.run_ends.to_pylist()])
-        for uri, (start, end) in zip(runs.values.to_pylist(), ends, strict=True):
-            yield uri, rest[start:end]
+def of_spans(
+    sources: Sequence[Source],
+    features: Sequence[int],
+    context: Sequence[int],
+    tasks: int,
+    slices: int,
+    sent: Iterable[pa.RecordBatch],
+) -> Iterator[Batch]:
+    """Each sent task's equal share of all the files, laid end to end once for each slice.
 
-
-def _runs_by_stretch(rows: pa.RecordBatch, firsts: Array) -> Iterator[tuple[int, pa.RecordBatch]]:
-    stretch = np.searchsorted(firsts, rows.column(0).to_numpy(), "right") - 1
-    for start, end in pairwise([*np.flatnonzero(run_starts(stretch)).tolist(), len(rows)]):
-        yield int(stretch[start]), rows[start:end]
+    Histograms of all the columns of a wide table would not fit in a task, and would be sent on
+    after every few rows. So a task counts a slice of the columns over many more rows.
+    """
+    starts = [0, *accumulate(source.cost for source in sources)]
+    size = max(1, starts.pop())
+    # Shuffled, so that any run of columns is a fair mix of cheap and costly ones.
+    features = np.random.RandomState(0).permutation(features).tolist()
+    for task in (task for batch in sent for task in batch.column(0).to_pylist()):
+        begin, end = (size * slices * number // tasks for number in (task, task + 1))
+        for number in range(begin // size, -(-end // size)):
+            own = features[number::slices]
+            for source, start in zip(sources, starts, strict=True):
+                span = (edge - number * size - start for edge in (begin, end))
+                for batch in source.only({*own, *context}).of_span(own, *span):
+                    yield batch._replace(adds_totals=batch.adds_totals and number == 0)
