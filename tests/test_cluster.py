@@ -176,7 +176,8 @@ def test_score_with_igspark_on_the_driver_alone(cluster, table, setup, feed):
 
 def test_a_join(cluster, table):
     rows = f"parquet.`{table[0]}`"
-    query = f"SELECT /*+ MERGE(b) */ a.* FROM {rows} a JOIN (SELECT DISTINCT plan FROM {rows}) b USING (plan)"
+    plans = f"(SELECT DISTINCT plan FROM {rows})"
+    query = f"SELECT /*+ MERGE(b) */ a.* FROM {rows} a JOIN {plans} b USING (plan)"
     arguments = "--sql", query, "--label", "churned", "--format", "json", "--verbose"
     run = cluster.submit("driver_only.py", *arguments)
     assert run.status == 0 and "Parquet feed: Spark picks the rows" in run.err

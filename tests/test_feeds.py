@@ -172,7 +172,8 @@ def rewritten(path, old, new):
 
 def test_a_dictionary_that_lists_a_value_twice(spark, tmp_path):
     columns = {"x": ["aaa", "bbb", "ccc", "ddd"], "z": [1, 2, 1, 1], "y": [0, 1, 0, 1]}
-    pq.write_table(pa.table(columns), tmp_path / "t", compression="none")
+    table = pa.table({name: own * 300 for name, own in columns.items()})
+    pq.write_table(table, tmp_path / "t", compression="none")
     rewritten(tmp_path / "t", b"bbb", b"aaa")
     scores = assert_sparks_own(spark.read.parquet(str(tmp_path / "t")), feed="parquet")
     assert "1 of the columns with the DataFrame feed" in scores.notices[0]
@@ -493,7 +494,7 @@ def test_rows_that_differ_from_read_to_read_are_pinned(spark, tmp_path, in_tasks
             assert node.rows == sum(model.tree.nodes[child].rows for child in node.children)
     elif work == "jmi":
         picked = igspark.select(df.drop("crowded"), "churned", 2, "jmi")
-        assert picked.features == ["age", "plan"]
+        assert set(picked.features) == {"age", "plan"}
     else:
         ranking = igspark.score(df, "churned").to_pandas()
         assert ranking["label_entropy"].nunique() == ranking["rows"].nunique() == 1

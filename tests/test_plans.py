@@ -102,11 +102,8 @@ def test_a_cache_is_passed_over_only_while_the_files_hold_its_rows(spark, tmp_pa
     path, rows = tmp_path / "t", {"x": [1, 1, 2, 2], "y": [0, 0, 1, 1]}
     df = stored(spark, path, rows).where("x > 0").cache()
     assert_sparks_own(df, feed="parquet")
-    random = df.withColumn("y", F.expr("reflect('java.lang.Math', 'random') < 0.5 OR x = 1"))
-    assert (
-        "cached"
-        in igspark.score(random.union(df.withColumn("y", F.lit(False))).cache(), "y").notices[0]
-    )
+    now = stored(spark, tmp_path / "u", rows).withColumn("at", F.current_timestamp()).cache()
+    assert "is cached" in igspark.score(now, "y").notices[0]
 
     size = path.stat().st_size
     pq.write_table(pa.table(rows | {"x": [1, 2, 1, 2]}), path)
@@ -115,6 +112,27 @@ def test_a_cache_is_passed_over_only_while_the_files_hold_its_rows(spark, tmp_pa
     for own in (df, spark.read.parquet(str(path)).where("x > 0")):
         assert by_feature(assert_sparks_own(own, feed="dataframe")).loc["x", "info_gain"] == 1
     spark.catalog.clearCache()
+
+
+def test_a_sample_of_a_cache_and_a_cached_with_clause_are_sparks_own(spark, tmp_path):
+    rows = spark.range(10_000, numPartitions=1).selectExpr("id % 2 y", "id % 3 a", "id % 7 day")
+    rows.write.parquet(str(tmp_path / "t"), partitionBy="day")
+    df = spark.read.parquet(str(tmp_path / "t")).cache()
+    for day in range(3):
+        assert_sparks_own(df.where(f"day = {day}").sample(0.5, 1), feed="dataframe")
+    df.unpersist().createOrReplaceTempView("days")
+    half = "reflect('java.lang.Math', 'random') < 0.5"
+    query = f"WITH t AS (SELECT * FROM days) SELECT * FROM t WHERE {half}"
+    assert_sparks_own(spark.sql(query).cache(), feed="dataframe")
+    spark.catalog.clearCache()
+
+
+def test_an_outer_join_leaves_rows_without_a_vector(tables):
+    features, _, labels = tables
+    assembler = VectorAssembler(inputCols=["age", "calls"], outputCol="v", handleInvalid="keep")
+    df = labels.join(assembler.transform(features.where("key < 900")), "key", "left")
+    with pytest.raises(igspark.IgsparkError, match="a vector that is null"):
+        igspark.score(df, "y", features="v")
 
 
 def test_a_sample_of_a_shuffle_is_left_to_spark(tables):

@@ -6,7 +6,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from igspark.jvm.scala import texts
+from igspark.jvm.scala import items, kind_of, texts
 from igspark.jvm.versions import IS_SPARK_4
 
 CATALYST = "org.apache.spark.sql.catalyst"
@@ -46,6 +46,9 @@ class Catalyst:
     def filter(self, condition: Any, child: Plan) -> Plan:
         return self._class("plans.logical.Filter")(condition, child)
 
+    def broadcast_bytes(self) -> int:
+        return max(0, self.spark._jsparkSession.sessionState().conf().autoBroadcastJoinThreshold())
+
     def never_broadcast(self, child: Plan) -> Plan:
         strategy = getattr(self._class("plans.logical.NO_BROADCAST_HASH$"), "MODULE$")
         hint = self._class("plans.logical.HintInfo")(getattr(self._jvm, "scala.Some")(strategy))
@@ -56,10 +59,11 @@ class Catalyst:
         if not self.has_any(plan, "CTE"):
             return plan
         rule = getattr(self._class("optimizer.InlineCTE$"), "MODULE$")
-        flags = max(
-            own.getParameterCount() for own in self._class_of(rule).getConstructors()
-        )  # their number differs between versions
-        return rule.apply(*[False] * flags).apply(plan)
+        # How many flags it takes differs between versions.
+        flags = max(own.getParameterCount() for own in self._class_of(rule).getConstructors())
+        inlined = rule.apply(*[False] * flags).apply(plan)
+        # Spark finds a cache by its plan, so rewriting that could lose one or gain another.
+        return plan if any(map(self._uses_cache, (plan, inlined))) else inlined
 
     def has_any(self, plan: Plan, *patterns: str) -> bool:
         known = self._class("trees.TreePattern")
@@ -69,6 +73,10 @@ class Catalyst:
         """The node over children that hold nothing, to ask about its own expressions."""
         child = self._class("plans.logical.OneRowRelation")()
         return node.withNewChildren(self.sequence([child] * node.children().size()))
+
+    def _uses_cache(self, plan: Plan) -> bool:
+        leaves = self.dataset(plan).queryExecution().withCachedData().collectLeaves()
+        return any(kind_of(own) == "InMemoryRelation" for own in items(leaves))
 
     def _class_of(self, companion: Any) -> Any:
         own = companion.getClass()

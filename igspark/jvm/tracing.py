@@ -55,6 +55,7 @@ class Tracer:
                     raise NotScannable("it is cached, and might not give the same rows again")
                 if not self.caches.has_same_files(node, cached):
                     raise NotScannable("it is cached, and its files may have changed since")
+                return replace(traced, is_in_order=False)  # it has partitions of its own
             return traced
         except NotScannable as refusal:
             self.refusal = self.refusal or str(refusal)
@@ -110,7 +111,9 @@ class Tracer:
             return kind != "Window" and all(own.is_repeatable() for own in below)
 
         if not all(own.is_in_order for own in below) and is_random():
-            raise NotScannable("its rows depend on the order in which a shuffle gives them")
+            raise NotScannable(
+                "its rows depend on their order, which reading the files would change"
+            )
         return replace(traced, is_repeatable=is_repeatable)
 
     def _project(self, node: Plan, traced: Traced, below: Traced) -> tuple[Traced, Plan]:
@@ -120,49 +123,47 @@ class Tracer:
         every = zip(attributes(node), texts(node.output()), texts(columns), strict=True)
         for place, ((_, number), name, text) in enumerate(every):
             expression = text.removesuffix(f" AS {name}")
-            if (
-                origin := below.origins.get(number)
-                if text == name
-                else stored.unchanged(expression)
-            ):
+            origin = below.origins.get(number) if text == name else stored.unchanged(expression)
+            udf = (
+                columns.apply(place).child()
+                if expression.startswith("UDF(") and text != name
+                else None
+            )
+            if origin:
                 origins[number] = origin
-            elif expression.startswith("UDF(") and is_assembler(
-                udf := columns.apply(place).child()
-            ):
+            elif udf and is_assembler(udf):
                 assembled.append(place)
                 origins |= {number: vector} if (vector := stored.assembled(udf)) else {}
 
         def rebuilt() -> Plan:
             return self.catalyst.project(columns, self.columns(*below.addresses), below.rebuilt())
 
-        rest = columns.toBuffer() if assembled else None
-        for place in reversed(assembled):
-            rest.remove(place)  # type: ignore[union-attr]
-        own_part = self.catalyst.project(rest, [], node.child()) if assembled else node
+        own_part = node
+        if assembled:
+            rest = columns.toBuffer()
+            for place in reversed(assembled):
+                rest.remove(place)
+            own_part = self.catalyst.project(rest, [], node.child())
         return replace(traced, origins=origins, rebuilt=rebuilt), own_part
 
     def _join(self, node: Plan, traced: Traced, below: list[Traced]) -> Traced:
-        if node.joinType().sql() in ("LEFT SEMI", "LEFT ANTI"):
+        how, origins = node.joinType().sql(), traced.origins
+        if how in ("LEFT SEMI", "LEFT ANTI"):
             other = node.right()
             below = [below[0], Traced({}, lambda: other)]
+        if how.endswith("OUTER"):  # a vector that is null is not one whose slots are
+            origins = {n: own for n, own in origins.items() if isinstance(own, Origin)}
 
         def side(own: Traced) -> Plan:
             # Spark would judge the narrow rows by a small share of their files' size.
-            most = (
-                self.catalyst.spark._jsparkSession.sessionState()
-                .conf()
-                .autoBroadcastJoinThreshold()
-            )
-            is_large = sum(relation.size for relation in own.relations) > max(most, 0)
-            is_hinted = "ResolvedHint" in own.steps
-            return (
-                self.catalyst.never_broadcast(own.rebuilt())
-                if is_large and not is_hinted
-                else own.rebuilt()
-            )
+            size = sum(relation.size for relation in own.relations)
+            if size <= self.catalyst.broadcast_bytes() or "ResolvedHint" in own.steps:
+                return own.rebuilt()
+            return self.catalyst.never_broadcast(own.rebuilt())
 
         return replace(
             traced,
+            origins=origins,
             rebuilt=lambda: self._over(node, [side(own) for own in below]),
             addresses=[address for own in below for address in own.addresses],
             steps=traced.steps - {"ResolvedHint"},  # a hint is for the nearest join

@@ -69,9 +69,7 @@ class Addresses:
 
         def flush(place: int) -> Iterator[Batch]:
             parts, held[place], sizes[place] = held[place], [], 0
-            for batch in (
-                self._read(self.tables[place], own[place], context, parts) if parts else ()
-            ):
+            for batch in self._read(self.tables[place], own[place], context, parts):
                 yield batch._replace(adds_totals=place == 0)
 
         for _, block in from_batches(sent):
@@ -81,7 +79,7 @@ class Addresses:
                 sizes[place] += rows.nbytes
             if sizes[place] > BATCH_BYTES:
                 yield from flush(place)
-        for place in range(len(held)):
+        for place in np.flatnonzero(sizes).tolist():
             yield from flush(place)
 
     def _scattered(self, packs: Packs, sent: Iterable[pa.RecordBatch]) -> Iterator[Block]:

@@ -64,18 +64,11 @@ class DirectFeed:
         return wanted
 
     def deliver(self, plan: CountPlan, features: list[int], may_use_driver: bool) -> Delivery:
-        vector = self.holdings.assembled
-        features, context = (
-            (list(plan.features), plan.context) if vector else (features, plan.context_inputs)
-        )
+        vector, context = self.holdings.assembled, self._context(plan)
+        features = list(plan.features) if vector else features
         if self._picked and self._needs_addresses(plan):
-            addresses, blocks = self._picked
-            delivery = Delivery(
-                blocks,
-                partial(addresses.batches, features, context),
-                self.holdings.size,
-                BY_ADDRESS,
-            )
+            read = partial(self._picked[0].batches, features, context)
+            delivery = Delivery(self._picked[1], read, self.holdings.size, BY_ADDRESS)
         else:
             delivery = self._scan(plan, features, context, may_use_driver)
         if not vector:
@@ -114,10 +107,7 @@ class DirectFeed:
 
     def _pick_rows(self, plan: CountPlan) -> None:
         """Have Spark find the rows' addresses, unless those that it has found will do."""
-        held, context = (
-            self.holdings.address,
-            set(plan.context if self.holdings.assembled else plan.context_inputs),
-        )
+        held, context = self.holdings.address, set(self._context(plan))
         if self._picked:
             tables, riding = self._picked[0].tables, set(self._picked[0].riding)
             is_whole = all(n in held or n in riding for own in tables for n in own.inputs)
@@ -125,6 +115,8 @@ class DirectFeed:
                 return
             if not self.lineage.is_deterministic():
                 raise RowsChanged
+        # Each wide table is read by its own address. The other columns ride, and so does the
+        # context if several tables need it. To be crossed, features must all be in one task.
         widths = Counter(address for n, address in held.items() if n >= 0 or n == VECTOR)
         places = [own for own, width in widths.most_common() if width >= WORTH_AN_ADDRESS]
         if self.crosses or self._picked or not places:
@@ -166,6 +158,9 @@ class DirectFeed:
         cores = self.df.sparkSession.sparkContext.defaultParallelism
         work = sum(own.size + OPEN_COST * len(own.files) // 16 for own in sources)
         return cores * min(max(-(-work // (cores * TASK_BYTES)), 1), TASKS_PER_CORE)
+
+    def _context(self, plan: CountPlan) -> list[int]:
+        return plan.context if self.holdings.assembled else plan.context_inputs
 
     def _needs_addresses(self, plan: CountPlan) -> bool:
         return (

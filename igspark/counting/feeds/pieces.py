@@ -141,7 +141,7 @@ class Source:
             return self._unstored([piece], number)
         values, rows = reader.column(piece.stretch, number), piece.stretch.rows
         values = as_spark_reads(values, rows, self.stored[number], number, reader.trusts_old_dates)
-        return values if piece.picked is None else pc.take(values, piece.picked, boundscheck=False)
+        return _taken(values, piece.picked)
 
     def _joined(
         self, held: list[tuple[Piece, pa.Table]], read: list[int], trusts_old_dates: bool
@@ -160,7 +160,7 @@ class Source:
             stored = self.stored[number]
             values = table.column(place[stored.name]) if stored.name in place else None
             values = as_spark_reads(values, sum(sizes), stored, number, trusts_old_dates)
-            return values if picked is None else values.take(picked)
+            return _taken(values, picked)
 
         return Batch(sum(piece.rows for piece in pieces), column, pieces[0].features)
 
@@ -178,6 +178,15 @@ class Source:
         """The share of a batch that all the stretch's columns would fill."""
         cells = stretch.rows * max(16, len(self.stored))
         return max(cells / BATCH_CELLS, stretch.size / (2 * BATCH_BYTES))
+
+
+def _taken(values: pa.Array, picked: Array | None) -> pa.Array:
+    if picked is None:
+        return values
+    # A join may repeat a small table's long texts millions of times.
+    if len(picked) > len(values) and values.type in (pa.string(), pa.large_string()):
+        values = values.dictionary_encode()
+    return pc.take(values, picked, boundscheck=False)
 
 
 def of_spans(
