@@ -62,7 +62,7 @@ def compared(name: str) -> None:
     recipe = partial(peers.spark_groups, df)
     if name.endswith("cached"):
         df.cache().count()
-    elif name == "shuffle join":  # which is too costly to do again for each query
+    elif name == "shuffle join" or name.endswith("checkpointed"):  # too costly to read often
         recipe = partial(_cached_first, df)
     compare(name, partial(score, df), {"Spark": recipe})
     df.unpersist(blocking=True)

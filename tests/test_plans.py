@@ -102,6 +102,7 @@ def test_a_cache_is_passed_over_only_while_the_files_hold_its_rows(spark, tmp_pa
     path, rows = tmp_path / "t", {"x": [1, 1, 2, 2], "y": [0, 0, 1, 1]}
     df = stored(spark, path, rows).where("x > 0").cache()
     assert_sparks_own(df, feed="parquet")
+    assert_sparks_own(df.join(spark.range(3).selectExpr("id x"), "x").cache(), feed="parquet")
     now = stored(spark, tmp_path / "u", rows).withColumn("at", F.current_timestamp()).cache()
     assert "is cached" in igspark.score(now, "y").notices[0]
 

@@ -80,8 +80,6 @@ class Tracer:
         if kind not in TRACED:
             raise NotScannable(f"the plan has {kind}, whose rows no file holds")
         below = [self.trace(child) for child in items(node.children())]
-        if not any(own.relations for own in below):
-            raise NotScannable("no file holds its rows")
         if kind in NAMING:
             return below[0]
 
@@ -114,6 +112,8 @@ class Tracer:
             raise NotScannable(
                 "its rows depend on their order, which reading the files would change"
             )
+        if not traced.relations:
+            return Traced({}, lambda: node, is_repeatable=is_repeatable)
         return replace(traced, is_repeatable=is_repeatable)
 
     def _project(self, node: Plan, traced: Traced, below: Traced) -> tuple[Traced, Plan]:
