@@ -5,7 +5,18 @@ import sys
 import warnings
 from functools import partial
 
-from benchmarks import commands, inputs, jobs, memory, models, quality, scaling, scoring, stages
+from benchmarks import (
+    commands,
+    deployed,
+    inputs,
+    jobs,
+    memory,
+    models,
+    quality,
+    scaling,
+    scoring,
+    stages,
+)
 
 PARQUET = (
     *("mixed", "ints", "wide", "40M rows", "5,000 columns", "5,000 files", "one row group", "zstd"),
@@ -13,6 +24,7 @@ PARQUET = (
 )
 OTHERS = (
     *(scoring.recipes, scoring.doubles, scoring.entity, scoring.tiny),
+    deployed.deployed,
     *(stages.selector, stages.hashed_terms, stages.mrmr, stages.tree, stages.tree_accuracy),
     *(jobs.daily_job, jobs.clean_days, commands.cold, scaling.scaling),
     *(quality.planted_signals, quality.public_tables, quality.noise),

@@ -16,9 +16,9 @@ PATIENCE = 3  # seconds of repeats for each contender, after which the best time
 LONG = 15  # a peer that takes this many seconds warms up as it goes, and is not repeated
 
 
-def session(master: str = "local[*]") -> SparkSession:
+def session(master: str = "local[*]", settings: Mapping[str, str] | None = None) -> SparkSession:
     os.environ["SPARK_LOCAL_IP"], os.environ["PYSPARK_PYTHON"] = "127.0.0.1", sys.executable
-    settings = {
+    usual = {
         "spark.master": master,
         "spark.driver.memory": "10g",
         "spark.sql.shuffle.partitions": str(2 * os.cpu_count()),
@@ -26,7 +26,7 @@ def session(master: str = "local[*]") -> SparkSession:
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "ERROR",
     }
-    return SparkSession.builder.config(map=settings).getOrCreate()
+    return SparkSession.builder.config(map={**usual, **(settings or {})}).getOrCreate()
 
 
 def timed(action: Callable[[], Any], at_least: int = 1, at_most: int = 15) -> tuple[float, Any]:

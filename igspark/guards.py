@@ -1,29 +1,50 @@
 """Places that must not be read as they are, or written to."""
 
-from collections.abc import Mapping
-from itertools import combinations, product
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import combinations
 from urllib.parse import unquote
 
 from pyspark.sql import DataFrame
 
 from igspark.errors import IgsparkError
+from igspark.jvm.failures import SPARK_ERRORS
 from igspark.jvm.storage import locate
 from igspark.storage import Location
 
 TABLE_FORMATS = {"_delta_log": "delta", ".hoodie": "hudi"}  # by the folder that shows them
 
 
-def refuse_table_format(root: Location) -> None:
-    """Refuse a Delta or Hudi table, or a part of one, that is about to be read as plain Parquet."""
-    folders = [root.resolved() if root.is_folder() else root.parent]
-    while "=" in folders[-1].name:
-        folders.append(folders[-1].parent)
-    for folder, (sign, name) in product(folders, TABLE_FORMATS.items()):
-        if (folder / sign).exists():
-            raise IgsparkError(
-                f"{folder} is a {name.title()} table, and reading it as Parquet would count "
-                f"deleted rows. Read it with spark.read.format({name!r}), or name it with --table."
-            )
+def table_format_of(folder: Location) -> str | None:
+    """That of a table whose root this is."""
+    if any(name.endswith(".metadata.json") for name in (folder / "metadata").names()):
+        return "iceberg"
+    return _by_sign(folder)
+
+
+def refuse_table_formats(roots: Iterable[Location]) -> None:
+    """Refuse a table with a log, or a part of one, that is about to be read as plain Parquet."""
+    seen: set[str] = set()
+    for root in roots:
+        folders = [root.resolved() if root.is_folder() else root.parent]
+        while "=" in folders[-1].name:
+            folders.append(folders[-1].parent)
+        found = [(own, _by_sign(own)) for own in folders if str(own) not in seen]
+        if found and folders[-1].name == "data":  # where Iceberg keeps its files
+            with suppress(*SPARK_ERRORS):  # as when the user may list nothing above
+                found.append((folders[-1].parent, table_format_of(folders[-1].parent)))
+        seen.update(map(str, folders))
+        for folder, name in found:
+            if name:
+                raise IgsparkError(
+                    f"{folder} is {'an' if name == 'iceberg' else 'a'} {name.title()} table, and "
+                    "reading it as Parquet would count deleted rows. Read it with "
+                    f"spark.read.format({name!r}), or name it with --table."
+                )
+
+
+def _by_sign(folder: Location) -> str | None:
+    return next((name for sign, name in TABLE_FORMATS.items() if (folder / sign).is_folder()), None)
 
 
 def refuse_overwriting(outputs: Mapping[str, Location], df: DataFrame, path: str | None) -> None:

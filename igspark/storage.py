@@ -1,4 +1,4 @@
-"""Small files on whatever storage Spark can reach, each put in place whole by a rename."""
+"""Small files on whatever storage Spark can reach, each put in place whole."""
 
 import atexit
 import os

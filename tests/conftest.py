@@ -8,7 +8,7 @@ from pyspark.sql import SparkSession
 
 from igspark.cli import main
 from tests.jobs import PLAIN
-from tests.support import Run, postgres_jar, setting
+from tests.support import Run, jdbc_drivers, setting
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 os.environ["PYSPARK_PYTHON"] = sys.executable
@@ -22,7 +22,12 @@ sys.meta_path.insert(0, Refuser())
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
+def more_settings():
+    return {}
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory, more_settings):
     """The one session that all tests share. Its driver has Spark's default 1 GB."""
     home = tmp_path_factory.mktemp("spark")
     (home / "sitecustomize.py").write_text(NO_IGSPARK)
@@ -36,9 +41,9 @@ def spark(tmp_path_factory):
         "spark.sql.warehouse.dir": str(home / "warehouse"),
         "spark.executorEnv.PYTHONPATH": str(home),  # so that no worker can import igspark
         "spark.driver.extraJavaOptions": f"-Dderby.stream.error.file={home}/derby.log",
-        "spark.driver.extraClassPath": postgres_jar() or "",
+        "spark.driver.extraClassPath": jdbc_drivers(),
     }
-    session = SparkSession.builder.config(map=settings).getOrCreate()
+    session = SparkSession.builder.config(map=settings | more_settings).getOrCreate()
     yield session
     session.stop()
 

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import sysconfig
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -90,9 +91,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def postgres_jar():
-    jar = Path(os.environ.get("IGSPARK_POSTGRES_JAR", "/usr/share/java/postgresql.jar"))
-    return str(jar) if jar.exists() else None
+def jdbc_drivers():
+    """Debian's, for the slow tests."""
+    return os.pathsep.join(
+        f"/usr/share/java/{n}.jar" for n in ("postgresql", "mariadb-java-client")
+    )
 
 
 def gain_of(values, labels):
@@ -192,3 +195,31 @@ def running(command, log, **options):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+def submit_from(home):
+    """Puts `dist`, Spark and a Python with no igspark in a folder. Returns their environment."""
+    for name in ("igspark", "jobs"):
+        (home / name).symlink_to(ROOT / name)
+    subprocess.run(
+        ["make", "-f", ROOT / "Makefile", "dist", f"PYTHON={sys.executable}"], cwd=home, check=True
+    )
+    (home / "igspark").unlink()
+
+    # This Python's libraries, less the hook that installs igspark.
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", home / "python"], check=True)
+    (site,) = (home / "python").glob("lib/*/site-packages")
+    for library in Path(sysconfig.get_path("purelib")).iterdir():
+        if "igspark" not in library.name:
+            (site / library.name).symlink_to(library)
+    python = home / "python/bin/python"
+    assert in_new_process("-c", "import igspark", program=[python], cwd=home).status == 1
+
+    (home / "spark").mkdir()
+    for name in ("bin", "jars", "python"):
+        (home / "spark" / name).symlink_to(Path(pyspark.__file__).parent / name)
+    return {
+        "SPARK_HOME": str(home / "spark"),
+        "PYSPARK_PYTHON": str(python),
+        "PYSPARK_DRIVER_PYTHON": str(python),
+    }

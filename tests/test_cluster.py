@@ -3,16 +3,12 @@
 import json
 import os
 import signal
-import subprocess
-import sys
-import sysconfig
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyspark
 import pytest
 
 import igspark
@@ -24,6 +20,7 @@ from tests.support import (
     in_new_process,
     running,
     stored,
+    submit_from,
     wait_for,
     write_day,
 )
@@ -88,32 +85,9 @@ class Cluster:
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     home = tmp_path_factory.mktemp("cluster")
-    for name in ("igspark", "jobs"):
-        (home / name).symlink_to(ROOT / name)
-    subprocess.run(
-        ["make", "-f", ROOT / "Makefile", "dist", f"PYTHON={sys.executable}"], cwd=home, check=True
-    )
-    (home / "igspark").unlink()
+    environment = submit_from(home)
     on_path = f"import sys; sys.path.insert(0, '{home}/dist/igspark.zip')\n"
     (home / "dist/driver_only.py").write_text(on_path + (ROOT / "jobs/score.py").read_text())
-
-    # This Python's libraries, less the hook that installs igspark.
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", home / "python"], check=True)
-    (site,) = (home / "python").glob("lib/*/site-packages")
-    for library in Path(sysconfig.get_path("purelib")).iterdir():
-        if "igspark" not in library.name:
-            (site / library.name).symlink_to(library)
-    python = home / "python/bin/python"
-    assert in_new_process("-c", "import igspark", program=[python], cwd=home).status == 1
-
-    (home / "spark").mkdir()
-    for name in ("bin", "jars", "python"):
-        (home / "spark" / name).symlink_to(Path(pyspark.__file__).parent / name)
-    environment = {
-        "SPARK_HOME": str(home / "spark"),
-        "PYSPARK_PYTHON": str(python),
-        "PYSPARK_DRIVER_PYTHON": str(python),
-    }
     port = free_port()
 
     def daemon(role, log, *arguments):

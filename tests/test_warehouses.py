@@ -1,5 +1,6 @@
-"""The scheduled job against a real PostgreSQL server and a real Hive metastore."""
+"""The scheduled job against real PostgreSQL and MariaDB servers, and a real Hive metastore."""
 
+import getpass
 import os
 import shutil
 import subprocess
@@ -13,9 +14,20 @@ import pyarrow as pa
 import pytest
 from pyspark.sql import functions as F
 
+from igspark import IgsparkError
+from igspark.jvm.jdbc import transaction
 from igspark.warehouse.config import load
 from igspark.warehouse.run import run as run_job
-from tests.support import ROOT, customers, free_port, gain_of, in_new_process, write_day
+from tests.support import (
+    ROOT,
+    customers,
+    free_port,
+    gain_of,
+    in_new_process,
+    running,
+    wait_for,
+    write_day,
+)
 
 pytestmark = pytest.mark.slow
 PASSWORD = "s3cret-pass"
@@ -197,6 +209,63 @@ def test_refusals_name_no_secret(run, server, monkeypatch):
         monkeypatch.setenv("WAREHOUSE_PASSWORD", password)
         done = run(1)
         assert (done.status, len(done.err.splitlines())) == (2, 1) and "wrong-guess" not in done.err
+
+
+@pytest.fixture(scope="module")
+def mariadb(tmp_path_factory):
+    home, port = tmp_path_factory.mktemp("mariadb"), free_port()
+    common = "--no-defaults", f"--datadir={home}/data", f"--user={getpass.getuser()}"
+    subprocess.run(["mariadb-install-db", *common], check=True, capture_output=True)
+
+    def sql(statement):
+        client = "mariadb", "--no-defaults", f"--socket={home}/socket", "-N", "-e", statement
+        return subprocess.run(client, check=True, capture_output=True, text=True).stdout.split()
+
+    places = "--bind-address=127.0.0.1", f"--port={port}", f"--socket={home}/socket"
+    program = shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
+    with running([program, *common, *places], home / "log"):
+        wait_for(lambda: "ready for connections" in (home / "log").read_text())
+        rows = pa.table(customers(1000, 1)).to_pandas().astype({"churned": int})
+        rows.assign(dt="2027-01-01").to_csv(home / "rows", header=False, index=False, na_rep=r"\N")
+        sql(
+            "CREATE DATABASE ml; CREATE TABLE ml.customers (plan text, age double, calls int, "
+            "country text, noise double, churned bool, dt date); "
+            f"LOAD DATA INFILE '{home}/rows' INTO TABLE ml.customers FIELDS TERMINATED BY ','; "
+            f"GRANT ALL ON ml.* TO analyst@localhost IDENTIFIED BY '{PASSWORD}'"
+        )
+        yield f"jdbc:mariadb://127.0.0.1:{port}/ml", sql
+
+
+def test_mariadb_in_and_out(spark, cli, mariadb, tmp_path, monkeypatch):
+    url, sql = mariadb
+    monkeypatch.setenv("WAREHOUSE_URL", url)
+    monkeypatch.setenv("WAREHOUSE_PASSWORD", PASSWORD)
+
+    def run(conf=POSTGRES):
+        (tmp_path / "job.toml").write_text(conf)
+        return cli("run", tmp_path / "job.toml", "--run-date", "2027-01-01")
+
+    assert run().status == 0, run().err
+    with ThreadPoolExecutor(3) as pool:
+        job = load(tmp_path / "job.toml")
+        list(pool.map(lambda _: run_job(spark, job, date(2027, 1, 1)), range(3)))
+    assert run(POSTGRES.replace('name = "churn"', 'name = "CHURN"')).status == 0
+    assert sql("SELECT COUNT(*) FROM ml.churn_scores") == ["10"]
+    rows, query = customers(1000, 1), "SELECT info_gain FROM ml.churn_scores WHERE feature = 'plan'"
+    expected = gain_of(rows["plan"], rows["churned"])
+    assert list(map(float, sql(query))) == pytest.approx([expected] * 2, abs=1e-14)
+
+    sql("ALTER TABLE ml.churn_scores MODIFY info_gain DECIMAL(9, 4)")
+    sql("UPDATE ml.churn_scores SET `rows` = 7")
+    done = run()
+    assert done.status == 2 and "DOUBLE PRECISION" in done.err
+    assert sql("SELECT DISTINCT `rows` FROM ml.churn_scores") == ["7"]
+    assert sql("SHOW TABLES FROM ml") == ["churn_scores", "customers"]
+
+    # By this name Spark has no dialect for it, and would read each column as its own name.
+    options = {"url": url, "user": "analyst", "password": PASSWORD}
+    with pytest.raises(IgsparkError, match="quotes names"), transaction(spark, options):
+        pass
 
 
 def test_hive_metastore(tmp_path):

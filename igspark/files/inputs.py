@@ -1,8 +1,7 @@
 """The inputs that commands and jobs name in text: tables, queries and filters."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
@@ -16,11 +15,9 @@ def read_table(spark: SparkSession, name: str) -> DataFrame:
         return _analysed(spark.table(name))
 
 
-def read_query(
-    spark: SparkSession, query: str, parameters: Mapping[str, Any] | None = None
-) -> DataFrame:
+def read_query(spark: SparkSession, query: str) -> DataFrame:
     with _blamed_on("The query"):
-        return _analysed(spark.sql(query, dict(parameters) if parameters else None))
+        return _analysed(spark.sql(query))
 
 
 def filtered(df: DataFrame, where: str | None) -> DataFrame:

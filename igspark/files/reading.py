@@ -16,7 +16,7 @@ from pyspark.sql import types as T
 from igspark.errors import IgsparkError, listing
 from igspark.files.convert import convert
 from igspark.files.options import ReadOptions
-from igspark.guards import refuse_table_format
+from igspark.guards import refuse_table_formats, table_format_of
 from igspark.jvm.failures import SPARK_ERRORS, gist
 from igspark.jvm.storage import locate
 from igspark.jvm.versions import from_arrow, has_jvm, spark_schema
@@ -36,13 +36,15 @@ SHIPPED_BYTES = 1 << 28  # of parsed data that may go to a cluster inside the qu
 
 
 def read(spark: SparkSession, path: str | os.PathLike[str], **options: Any) -> DataFrame:
-    """Read Parquet, ORC, CSV, JSON or Excel: a file, folder or glob. Options: see docs/files.md."""
+    """Read a file, folder or glob. For the formats and options, see docs/files.md."""
     chosen, root = ReadOptions.of(**options), locate(spark, path)
     is_literal = root.exists()
     roots = [root] if is_literal else root.matches()
     if not roots:
         raise IgsparkError(f"{os.fspath(path)} does not exist. Check the path.")
-    refuse_table_format(roots[0])
+    if is_literal and (table_format := table_format_of(root)) in ("delta", "iceberg"):
+        return _read_table(spark, root, table_format)
+    refuse_table_formats(roots[:1])
     first = next((file for own in roots for file, _ in _files(own)), None)
     if first is None:
         raise IgsparkError(f"{os.fspath(path)} holds no data files. Check the path.")
@@ -74,6 +76,19 @@ def read(spark: SparkSession, path: str | os.PathLike[str], **options: Any) -> D
     except BaseException:
         shutil.rmtree(scratch)
         raise
+
+
+def _read_table(spark: SparkSession, root: Location, kind: str) -> DataFrame:
+    try:
+        df = spark.read.load(str(root), kind)
+        _ = df.schema  # Spark Connect reads only when asked
+        return df
+    except SPARK_ERRORS as error:
+        raise IgsparkError(
+            f"{root} is a table of {kind.title()}, which this Spark can't read "
+            f"({gist(error).rstrip('.')[:200]}). Start Spark with {kind.title()}'s library and "
+            "settings, as docs/deployment.md shows, or name the table with --table."
+        ) from None
 
 
 def _files(

@@ -3,7 +3,7 @@
 from itertools import groupby
 from typing import Any
 
-from igspark.jvm.catalyst import Catalyst, Plan
+from igspark.jvm.catalyst import TABLES, Catalyst, Plan
 from igspark.jvm.listing import statuses
 from igspark.jvm.scala import items, kind_of
 from igspark.jvm.storage import locate
@@ -38,10 +38,10 @@ class Caches:
         return True
 
     def _listings(self, plan: Plan) -> list[Any]:
-        leaves = (own for own in items(plan.collectLeaves()) if kind_of(own) == "LogicalRelation")
-        return [self._listing(leaf.relation().location()) for leaf in leaves]
+        return [self._listing(own) for own in items(plan.collectLeaves()) if kind_of(own) in TABLES]
 
-    def _listing(self, index: Any) -> list[tuple[str, int, int]] | None:
+    def _listing(self, leaf: Plan) -> list[tuple[str, int, int]] | None:
+        index = leaf.relation().location() if kind_of(leaf) == "LogicalRelation" else leaf
         if kind_of(index) != "InMemoryFileIndex":  # any other may list anew, and forget the past
             return None
         return sorted(statuses(index.allFiles()))

@@ -12,6 +12,7 @@ from igspark.jvm.versions import IS_SPARK_4
 CATALYST = "org.apache.spark.sql.catalyst"
 DATASET = f"org.apache.spark.sql{'.classic' * IS_SPARK_4}.Dataset"
 ATTRIBUTE = re.compile(r"(.*)#(\d+)L?", re.S)
+TABLES = {"LogicalRelation", "DataSourceV2Relation"}  # the leaves that may read files
 Plan = Any
 
 

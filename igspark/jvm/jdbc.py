@@ -1,12 +1,13 @@
 """A database connection through the driver's JVM, for what Spark's own writer can't do."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date
 from typing import Any
 
 from pyspark.sql.types import DataType, DoubleType
 
+from igspark.errors import IgsparkError
 from igspark.jvm.failures import SPARK_ERRORS, java_causes
 
 NO_SUCH_TABLE = ("42P01", "42S02", "42X05", "42Y07", "S0002", "42704")
@@ -21,6 +22,25 @@ class Connection:
     def quoted(self, name: str) -> str:
         return str(self._dialect.quoteIdentifier(name))
 
+    @property
+    def is_understood(self) -> bool:
+        """Whether Spark quotes names as this database does. If not, it may take them for texts."""
+        quote = self._connection.getMetaData().getIdentifierQuoteString()
+        return self.quoted("a") in (f"{quote}a{quote}", "[a]")
+
+    def numbers(self, query: str, *values: str | date) -> list[float | None]:
+        """Those of the first row."""
+        found = self._prepared(query, values).executeQuery()
+        found.next()
+        places = range(1, found.getMetaData().getColumnCount() + 1)
+        return [None if found.getObject(n) is None else found.getDouble(n) for n in places]
+
+    @property
+    def name_type(self) -> str:
+        """For short text that is compared. MySQL's would take `churn` and `CHURN` for one."""
+        is_mysql = self._connection.getMetaData().getDatabaseProductName() in ("MySQL", "MariaDB")
+        return "VARCHAR(256)" + " CHARACTER SET utf8mb4 COLLATE utf8mb4_bin" * is_mysql
+
     def type_for(self, kind: DataType) -> str:
         if kind == DoubleType():  # Spark's choice for Oracle has four decimal places
             return "DOUBLE PRECISION"
@@ -33,13 +53,7 @@ class Connection:
 
     def update(self, statement: str, *values: str | date) -> int:
         """Run a statement, and return the number of rows that it changed."""
-        prepared = self._connection.prepareStatement(statement)
-        for place, value in enumerate(values, 1):
-            if isinstance(value, date):
-                prepared.setDate(place, self._spark._jvm.java.sql.Date.valueOf(value.isoformat()))
-            else:
-                prepared.setString(place, value)
-        return int(prepared.executeUpdate())
+        return int(self._prepared(statement, values).executeUpdate())
 
     def columns(self, table: str) -> list[str] | None:
         """None if there is no such table."""
@@ -60,6 +74,15 @@ class Connection:
                 names.append(found.getString("TABLE_NAME"))
         return names
 
+    def _prepared(self, statement: str, values: Sequence[str | date]) -> Any:
+        prepared = self._connection.prepareStatement(statement)
+        for place, value in enumerate(values, 1):
+            if isinstance(value, date):
+                prepared.setDate(place, self._spark._jvm.java.sql.Date.valueOf(value.isoformat()))
+            else:
+                prepared.setString(place, value)
+        return prepared
+
 
 @contextmanager
 def transaction(
@@ -77,7 +100,12 @@ def transaction(
         if alone:
             connection.setTransactionIsolation(SERIALIZABLE)
         connection.setAutoCommit(False)
-        yield Connection(spark, connection, options["url"])
+        if not (opened := Connection(spark, connection, options["url"])).is_understood:
+            raise IgsparkError(
+                "Spark does not know how this database quotes names, and would misread them. "
+                "Give Spark a JdbcDialect for it, or use a table in the catalog."
+            )
+        yield opened
         connection.commit()
     finally:
         connection.rollback()

@@ -1,6 +1,7 @@
 """The files that Spark would read for a DataFrame."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -12,6 +13,10 @@ from igspark.jvm.versions import has_jvm
 FILE_STATUS = re.compile(
     r"\{path=(.*?); isDirectory=false; length=(\d+);[^{}]*? modification_time=(\d+);[^{}]*\}", re.S
 )
+DELETION_VECTOR = re.compile(r"row_index_filter_id\w* -> ([^,)]*)")
+ICEBERG_SCANS = {
+    f"org.apache.iceberg.spark.source.Spark{own}Scan" for own in ("BatchQuery", "IncrementalAppend")
+}
 
 
 def statuses(files: Any) -> list[tuple[str, int, int]]:
@@ -34,17 +39,38 @@ def shows_files(df: DataFrame) -> bool:
     return any(text.startswith("_metadata#") for text in hidden)
 
 
-def scanned_files(df: DataFrame) -> set[tuple[str, int, int]]:
-    """Each file's path, size and time, after pruning. Empty if the plan does not show them."""
-    found: set[tuple[str, int, int]] = set()
+def deletion_vectors(files: Any) -> list[str]:
+    """What Delta has noted on a Scala sequence of file statuses about their deleted rows."""
+    return DELETION_VECTOR.findall(files.mkString())
+
+
+def is_iceberg_scan(leaf: Any) -> bool:
+    return kind_of(leaf) == "BatchScanExec" and leaf.scan().getClass().getName() in ICEBERG_SCANS
+
+
+def iceberg_tasks(scan: Any) -> Iterator[Any]:
+    """Each reads a file, or a split of one."""
+    for partition in items(scan.inputPartitions()):
+        yield from partition.taskGroup().tasks().toArray()
+
+
+def scanned_files(df: DataFrame) -> set[frozenset[tuple[Any, ...]]]:
+    """For each table, what marks its files after pruning, and their deleted rows."""
     if not has_jvm(df.sparkSession):
-        return found
+        return set()
     try:
-        for leaf in items(df._jdf.queryExecution().sparkPlan().collectLeaves()):
-            if kind_of(leaf) == "FileSourceScanExec":
-                index = leaf.relation().location()
-                listed = index.listFiles(leaf.partitionFilters(), leaf.dataFilters())
-                found.update(own for folder in items(listed) for own in statuses(folder.files()))
+        leaves = items(df._jdf.queryExecution().sparkPlan().collectLeaves())
+        return {own for leaf in leaves if (own := frozenset(_marks(leaf)))}
     except SPARK_ERRORS:
         return set()
-    return found
+
+
+def _marks(leaf: Any) -> Iterator[tuple[Any, ...]]:
+    if kind_of(leaf) == "FileSourceScanExec":
+        index = leaf.relation().location()
+        for folder in items(index.listFiles(leaf.partitionFilters(), leaf.dataFilters())):
+            yield from statuses(folder.files())
+            yield from ((own,) for own in deletion_vectors(folder.files()))
+    elif is_iceberg_scan(leaf):
+        for task in iceberg_tasks(leaf):
+            yield from ((own.location(),) for own in (task.file(), *task.deletes().toArray()))

@@ -19,3 +19,9 @@ def texts(scala_sequence: Any) -> list[str]:
     """Each item's text, in one call to the JVM where a call per column would take a second."""
     joined: str = scala_sequence.mkString(SEPARATOR)
     return joined.split(SEPARATOR) if joined else []
+
+
+def parts_with(case_class: Any, place: int, part: Any) -> list[Any]:
+    """Its parts with one replaced, for its `copy`. How many there are differs between versions."""
+    places = range(case_class.productArity())
+    return [part if own == place else case_class.productElement(own) for own in places]

@@ -7,28 +7,30 @@ from urllib.parse import urlsplit
 from uuid import uuid4
 
 from igspark.errors import IgsparkError
+from igspark.jvm.failures import SPARK_ERRORS
 from igspark.jvm.versions import has_jvm
 from igspark.storage import Entry, LocalLocation, Location
+
+OBJECT_STORES = {"s3a", "s3", "s3n", "gs"}
 
 
 class HadoopLocation(Location):
     """Reached through the driver's JVM, with the cluster's own settings and credentials."""
 
-    def __init__(self, spark: Any, path: Any) -> None:
-        self.spark, self.path = spark, path
+    def __init__(self, spark: Any, path: Any, conf: Any) -> None:
+        self.spark, self.path, self.conf = spark, path, conf
         self.hadoop = spark._jvm.org.apache.hadoop.fs
-        self.conf = spark._jsparkSession.sessionState().newHadoopConf()
-        self.fs = path.getFileSystem(self.conf)
+        self.fs = path.getFileSystem(conf)
 
     def __str__(self) -> str:
         return str(self.fs.makeQualified(self.path).toString())
 
     def __truediv__(self, name: str) -> Location:
-        return HadoopLocation(self.spark, self.hadoop.Path(f"{self}/{name}"))
+        return HadoopLocation(self.spark, self.hadoop.Path(f"{self}/{name}"), self.conf)
 
     @property
     def parent(self) -> Location:
-        return HadoopLocation(self.spark, self.path.getParent() or self.path)
+        return HadoopLocation(self.spark, self.path.getParent() or self.path, self.conf)
 
     def exists(self) -> bool:
         return bool(self.fs.exists(self.path))
@@ -46,9 +48,8 @@ class HadoopLocation(Location):
         )
 
     def matches(self) -> list[Location]:
-        return [
-            HadoopLocation(self.spark, s.getPath()) for s in self.fs.globStatus(self.path) or ()
-        ]
+        found = self.fs.globStatus(self.path) or ()
+        return [HadoopLocation(self.spark, own.getPath(), self.conf) for own in found]
 
     def read(self) -> bytes:
         stream = self.fs.open(self.path)
@@ -56,6 +57,16 @@ class HadoopLocation(Location):
             return bytes(self.spark._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
         finally:
             stream.close()
+
+    def write(self, content: bytes) -> None:
+        if self.is_folder():  # a rename would move the draft into it
+            raise IgsparkError(f"{self} is a folder. Give the path of a file.")
+        if not self._is_object_store:
+            return super().write(content)
+        # Not closed after a failure: an object appears, whole, at the moment that its stream is.
+        stream = self.fs.create(self.path, True)
+        stream.write(bytearray(content))
+        stream.close()
 
     def local_copy(self, scratch: Path) -> Path:
         copy = scratch / uuid4().hex / self.name
@@ -79,7 +90,10 @@ class HadoopLocation(Location):
             stream.close()
 
     def rename(self, target: "HadoopLocation") -> None:
-        if not self.fs.rename(self.path, target.path):
+        if self._is_object_store and target.exists():  # it can't rename over a file
+            target.write(self.read())
+            self.delete()
+        elif not self._renamed(target):
             # Only FileContext can replace a file; on HDFS it does so in one step.
             rename = self.hadoop.Options.Rename
             overwrite = self.spark.sparkContext._gateway.new_array(rename, 1)
@@ -87,9 +101,21 @@ class HadoopLocation(Location):
             context = self.hadoop.FileContext.getFileContext(self.fs.getUri(), self.conf)
             context.rename(self.path, target.path, overwrite)
 
+    def _renamed(self, target: "HadoopLocation") -> bool:
+        try:
+            return bool(self.fs.rename(self.path, target.path))
+        except SPARK_ERRORS as error:
+            if "FileAlreadyExistsException" not in str(error):
+                raise
+            return False
 
-def locate(spark: Any, path: str | os.PathLike[str]) -> Location:
-    """The place that Spark means by `path`."""
+    @property
+    def _is_object_store(self) -> bool:
+        return self.fs.getUri().getScheme() in OBJECT_STORES
+
+
+def locate(spark: Any, path: str | os.PathLike[str], conf: Any = None) -> Location:
+    """The place that Spark means by `path`, under the session's Hadoop settings or else `conf`."""
     text = os.fspath(path)
     scheme = urlsplit(text).scheme if ":/" in text else ""
     if not scheme and has_jvm(spark):
@@ -98,4 +124,5 @@ def locate(spark: Any, path: str | os.PathLike[str]) -> Location:
         return LocalLocation(os.path.abspath(text.removeprefix("file://").removeprefix("file:")))
     if not has_jvm(spark):
         raise IgsparkError(f"Spark Connect can't inspect {text}. Read it with spark.read instead.")
-    return HadoopLocation(spark, spark._jvm.org.apache.hadoop.fs.Path(text))
+    conf = spark._jsparkSession.sessionState().newHadoopConf() if conf is None else conf
+    return HadoopLocation(spark, spark._jvm.org.apache.hadoop.fs.Path(text), conf)

@@ -11,7 +11,10 @@ from typing import Any
 from uuid import uuid4
 
 from igspark.jvm.caches import Caches
-from igspark.jvm.catalyst import Catalyst, Plan, attributes
+from igspark.jvm.catalyst import TABLES, Catalyst, Plan, attributes
+from igspark.jvm.delta import DeltaRelation
+from igspark.jvm.file_relation import FileRelation, format_of
+from igspark.jvm.iceberg import IcebergRelation
 from igspark.jvm.origins import Assembled, Origin, StoredColumns, is_assembler
 from igspark.jvm.relations import NotScannable, Relation
 from igspark.jvm.scala import items, kind_of, texts
@@ -49,7 +52,7 @@ class Tracer:
     def trace(self, node: Plan) -> Traced:
         kind = kind_of(node)
         try:
-            traced = self._leaf(node) if kind == "LogicalRelation" else self._inner(node, kind)
+            traced = self._leaf(node, kind) if kind in TABLES else self._inner(node, kind)
             if traced.relations and (cached := self.caches.cached_as(node)):
                 if not traced.is_repeatable():
                     raise NotScannable("it is cached, and might not give the same rows again")
@@ -61,8 +64,11 @@ class Tracer:
             self.refusal = self.refusal or str(refusal)
             return Traced({}, lambda: node, is_repeatable=lambda: kind in CONSTANT)
 
-    def _leaf(self, node: Plan) -> Traced:
-        relation = Relation(self.catalyst, node, number := next(self._numbers))
+    def _leaf(self, node: Plan, kind: str) -> Traced:
+        reader: type[Relation] = IcebergRelation
+        if kind == "LogicalRelation":
+            reader = DeltaRelation if format_of(node.relation()) == "delta" else FileRelation
+        relation = reader(self.catalyst, node, number := next(self._numbers))
         defaulted = relation.defaulted
         return Traced(
             {
@@ -73,7 +79,7 @@ class Tracer:
             lambda: relation.with_addresses(*self.columns(number)),
             [number],
             [relation],
-            is_in_order=relation.format == "parquet",
+            is_in_order=relation.is_in_order,
         )
 
     def _inner(self, node: Plan, kind: str) -> Traced:

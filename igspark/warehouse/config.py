@@ -112,14 +112,16 @@ class Database(Section):
             "user": value(self.user, self.user_env),
             "password": value(None, self.password_env),
         }
-        known_driver = (
-            "org.postgresql.Driver" if str(options["url"]).startswith("jdbc:postgresql:") else None
-        )
-        return {
-            key: own
-            for key, own in (options | {"driver": self.driver or known_driver}).items()
-            if own
-        }
+        url, driver = str(options["url"]), self.driver
+        if url.startswith("jdbc:postgresql:"):
+            driver = driver or "org.postgresql.Driver"
+        elif url.startswith("jdbc:mariadb:"):
+            # Spark knows MariaDB's quoting only by MySQL's name, and would read names as texts.
+            joint, driver = "&" if "?" in url else "?", driver or "org.mariadb.jdbc.Driver"
+            options["url"] = (
+                f"jdbc:mysql:{url.removeprefix('jdbc:mariadb:')}{joint}permitMysqlScheme"
+            )
+        return {key: own for key, own in (options | {"driver": driver}).items() if own}
 
     @property
     def place(self) -> str:
@@ -161,6 +163,7 @@ class History(Section):
 class Output(Section):
     path: Text | None = None
     table: Text | None = None
+    table_format: Literal["parquet", "iceberg", "delta"] | None = None
     jdbc: DatabaseOutput | None = None
     report: Text | None = None
 

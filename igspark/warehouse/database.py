@@ -23,7 +23,8 @@ def read_database(
 ) -> DataFrame:
     options = config.spark_options() | {"dbtable": _source(config, day), "fetchsize": FETCH_ROWS}
     with explained("input"):
-        df = of_day(spark.read.load(format="jdbc", **options))
+        with transaction(spark, options):  # which refuses a database that Spark would misread
+            df = of_day(spark.read.load(format="jdbc", **options))
         if not config.partition_column:
             return df
         columns, names = columns_of(df)

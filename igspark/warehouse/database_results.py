@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import random
 import time
 from collections.abc import Iterator
@@ -53,22 +54,39 @@ class DatabaseResults:
             )
         df = from_arrow(self.spark, pa.table(list(map(_storable, rows.columns)), rows.column_names))
         with explained("output"), self._staging(f"{job} {day}", df.schema, began) as staging:
-            self._make_room(df.schema)
             df.coalesce(1).write.save(format="jdbc", mode="append", dbtable=staging, **self.options)
+            with self._transaction() as connection:
+                self._refuse_rounding(connection, rows, staging, job, day)
+            self._make_room(df.schema)
             for left in reversed(range(TRIES)):
                 try:
-                    return self._move(staging, rows.column_names, job, day)
+                    return self._move(staging, rows, job, day)
                 except SPARK_ERRORS as error:
                     if not (left and sql_state(error)[0].startswith(CONFLICT)):
                         raise
                     time.sleep(random.random() / 2)
 
-    def _move(self, staging: str, columns: list[str], job: str, day: date) -> None:
+    def _move(self, staging: str, rows: pa.Table, job: str, day: date) -> None:
         with transaction(self.spark, self.options, alone=True) as connection:
-            of_run = f"{connection.quoted('job')} = ? AND {connection.quoted('run_date')} = ?"
-            connection.update(f"DELETE FROM {self.table} WHERE {of_run}", job, day)
-            listed = ", ".join(map(connection.quoted, columns))
+            connection.update(f"DELETE FROM {self.table} WHERE {_of_run(connection)}", job, day)
+            listed = ", ".join(map(connection.quoted, rows.column_names))
             connection.update(f"INSERT INTO {self.table} ({listed}) SELECT {listed} FROM {staging}")
+            self._refuse_rounding(connection, rows, self.table, job, day)
+
+    def _refuse_rounding(
+        self, connection: Connection, rows: pa.Table, table: str, job: str, day: date
+    ) -> None:
+        """Going by the largest of each score. The error undoes the transaction."""
+        names = [own.name for own in rows.schema if own.type == pa.float64()]
+        largest = ", ".join(f"MAX({connection.quoted(name)})" for name in names)
+        query = f"SELECT {largest} FROM {table} WHERE {_of_run(connection)}"
+        for name, stored in zip(names, connection.numbers(query, job, day), strict=True):
+            given = pc.max(_storable(rows[name])).as_py()
+            if given is not None and not math.isclose(stored or 0, given, rel_tol=1e-14):
+                raise IgsparkError(
+                    f"The table {self.table} would store {given!r} in {name} as {stored!r}. "
+                    "Make that column DOUBLE PRECISION, or name a new table."
+                )
 
     @contextmanager
     def _staging(self, run: str, schema: StructType, began: float) -> Iterator[str]:
@@ -116,14 +134,17 @@ class DatabaseResults:
         return transaction(self.spark, self.options)
 
 
+def _of_run(connection: Connection) -> str:
+    return f"{connection.quoted('job')} = ? AND {connection.quoted('run_date')} = ?"
+
+
 def _create(connection: Connection, table: str, schema: StructType) -> None:
     columns = ", ".join(_typed(connection, field) for field in schema)
     connection.update(f"CREATE TABLE {table} ({columns})")
 
 
 def _typed(connection: Connection, field: Any) -> str:
-    # Some databases can't compare the type that they have for any text.
-    kind = "VARCHAR(256)" if field.name == "job" else connection.type_for(field.dataType)
+    kind = connection.name_type if field.name == "job" else connection.type_for(field.dataType)
     return f"{connection.quoted(field.name)} {kind}"
 
 

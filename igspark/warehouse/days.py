@@ -17,7 +17,7 @@ from igspark.files.options import ReadOptions
 from igspark.files.reading import read
 from igspark.jvm.storage import locate
 from igspark.storage import Location
-from igspark.warehouse.config import Input, has_run_date
+from igspark.warehouse.config import Input, has_run_date, with_run_date
 from igspark.warehouse.database import count_database, read_database
 
 # Folders that show a log says which of the files count, so that Spark must read from the root.
@@ -53,7 +53,8 @@ class Days:
         if config.jdbc:
             return read_database(self.spark, config.jdbc, first, on_days)
         if config.sql and self.is_parametrised:
-            return on_days(read_query(self.spark, config.sql, {"run_date": first}))
+            # As a literal, since the parsers of Iceberg and Delta lose Spark's parameters.
+            return on_days(read_query(self.spark, with_run_date(config.sql, f"DATE '{first}'")))
         return on_days(self._whole)
 
     @property

@@ -1,4 +1,4 @@
-"""Results kept as Parquet, at a path or in a catalog table: one file for each job and date."""
+"""Results kept as Parquet in a folder: one file for each job and date."""
 
 import io
 import re
@@ -10,15 +10,10 @@ from typing import Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from igspark.counting.columns import quoted
 from igspark.errors import IgsparkError, listing
-from igspark.jvm.failures import gist
-from igspark.jvm.storage import locate
-from igspark.jvm.versions import setting, spark_schema
 from igspark.storage import Location
 
 VERSION = 2
@@ -102,56 +97,6 @@ class FolderResults:
                 "Give a new folder, or upgrade igspark."
             )
         return schema
-
-
-class TableResults:
-    """A Parquet table in the catalog, whose folder is kept like any other."""
-
-    def __init__(self, spark: SparkSession, name: str) -> None:
-        self.spark, self.name = spark, name
-        self.files = self._files() if spark.catalog.tableExists(name) else None
-
-    def earlier(self, job: str, before: date, runs: int) -> list[pa.Table]:
-        return self.files.earlier(job, before, runs) if self.files else []
-
-    def replace(self, job: str, day: date, rows: pa.Table, began: float) -> None:
-        schema = spark_schema(rows.schema)
-        if self.files is None:
-            try:
-                self.spark.catalog.createTable(self.name, source="parquet", schema=schema)
-            except AnalysisException as error:
-                if not self.spark.catalog.tableExists(
-                    self.name
-                ):  # otherwise another run just made it
-                    raise IgsparkError(
-                        f"The table {self.name} could not be made: {gist(error)}"
-                    ) from None
-            self.files = self._files()
-        known = {name.lower() for name in self.spark.table(self.name).columns}
-        new = [
-            f"{quoted(f.name)} {f.dataType.simpleString()}"
-            for f in schema
-            if f.name.lower() not in known
-        ]
-        if new:
-            with setting(self.spark, "spark.sql.variable.substitute", "false"):  # as in ${env:HOME}
-                added = f"ALTER TABLE IDENTIFIER(:name) ADD COLUMNS ({', '.join(new)})"
-                self.spark.sql(added, {"name": self.name})
-        self.files.replace(job, day, rows, began)
-        self.spark.catalog.refreshTable(self.name)
-
-    def _files(self) -> FolderResults:
-        refuse_foreign_columns(self.name, self.spark.table(self.name).columns)
-        described = self.spark.sql(
-            "DESCRIBE TABLE EXTENDED IDENTIFIER(:name)", {"name": self.name}
-        ).collect()
-        facts = {row.col_name: row.data_type for row in described}
-        if facts.get("Provider", "").lower() != "parquet" or "# Partition Information" in facts:
-            raise IgsparkError(
-                f"{self.name} is not an unpartitioned Parquet table. "
-                "Name a new table, and igspark will make it."
-            )
-        return FolderResults(locate(self.spark, facts["Location"]))
 
 
 def latest_runs(results: DataFrame, job: str, before: date, runs: int) -> DataFrame:

@@ -19,8 +19,9 @@ from igspark.warehouse.database_results import DatabaseResults
 from igspark.warehouse.days import Days
 from igspark.warehouse.history import History
 from igspark.warehouse.picking import pick_orders
-from igspark.warehouse.results import FolderResults, Results, TableResults
+from igspark.warehouse.results import FolderResults, Results
 from igspark.warehouse.scored import Scored, no_rows, score_run
+from igspark.warehouse.table_results import TableResults
 from igspark.warehouse.watching import Watched, watch
 from igspark.warehouse.window import WATCHED_DAYS
 
@@ -61,6 +62,8 @@ def _run(spark: SparkSession, job: Job, run_date: date) -> list[Event]:
     }
     places = {key: locate(spark, path) for key, path in paths.items() if path}
     refuse_overwriting(places, rows, job.input.path)
+    if report and places["output.report"].is_folder():
+        raise IgsparkError(f"output.report ({report}) is a folder. Give the path of a file.")
     results = _results(spark, job, places, rows)
     history = History(spark, places["history.path"], job) if job.history else None
 
@@ -107,9 +110,9 @@ def _results(
         return DatabaseResults(spark, job.output.jdbc)
     if not job.output.table:
         return FolderResults(places["output.path"])
-    results = TableResults(spark, job.output.table)
-    if results.files:
-        refuse_overwriting(places | {"output.table": results.files.folder}, rows, job.input.path)
+    results = TableResults(spark, job.output.table, job.output.table_format)
+    if results.folder:
+        refuse_overwriting(places | {"output.table": results.folder}, rows, job.input.path)
     return results
 
 

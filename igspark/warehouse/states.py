@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -14,7 +15,7 @@ from igspark.storage import Location
 from igspark.text import TYPED_AS_TEXT
 from igspark.warehouse.days import Days
 
-NEVER = date(1901, 1, 1)  # files that Spark would read even for this day belong to no day
+NEVER = date(1901, 1, 1)  # a table that Spark reads alike even for this day belongs to no day
 
 
 def states_of(days: Days, span: Sequence[date]) -> dict[date, str | None]:
@@ -46,7 +47,7 @@ def _by_files(days: Days, span: Sequence[date]) -> dict[date, Any]:
     always = scanned_files(days.unfiltered(NEVER))
     if not scanned_files(days.unfiltered(span[0])) - always:
         return {}
-    return {day: sorted(scanned_files(days.unfiltered(day)) - always) for day in span}
+    return {day: sorted(chain(*scanned_files(days.unfiltered(day)) - always)) for day in span}
 
 
 def _by_rows(days: Days, span: Sequence[date]) -> dict[date, Any]:

@@ -9,18 +9,16 @@ from igspark.counting.feeds import Feed
 from igspark.counting.feeds.dataframe import DataFrameFeed
 from igspark.counting.feeds.direct import DirectFeed
 from igspark.counting.feeds.grouped import GroupedFeed
-from igspark.guards import refuse_table_format
+from igspark.guards import refuse_table_formats
 from igspark.jvm.plans import lineage_of, parquet_roots
 from igspark.jvm.relations import NotScannable
-from igspark.jvm.storage import locate
 
 
 def feeds_for(
     df: DataFrame, columns: Mapping[int, SourceColumn], crosses: bool = False
 ) -> list[Feed]:
     """`crosses` says that later passes will count features against each other."""
-    for root in parquet_roots(df):
-        refuse_table_format(locate(df.sparkSession, root))
+    refuse_table_formats(parquet_roots(df))
     spark_feeds: list[Feed] = [GroupedFeed(df, columns), DataFrameFeed(df, columns)]
     try:
         return [DirectFeed(df, columns, lineage_of(df), crosses), *spark_feeds]

@@ -170,7 +170,7 @@ class DirectFeed:
     @cached_property
     def _is_small(self) -> bool:
         most, addresses = driver_rows(self.df.sparkSession), set(self.holdings.address.values())
-        files = sum(map(len, self.lineage.files.values()))
+        files = sum(len(own.files) for own in self.lineage.listings.values())
         if files > DRIVER_FILES or most <= 0 or self.holdings.size > BATCH_BYTES:
             return False
         stretches = []

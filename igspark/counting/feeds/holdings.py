@@ -13,7 +13,7 @@ from igspark.counting.feeds.reading import Stored
 from igspark.counting.schema import VECTOR
 from igspark.jvm.origins import Assembled, Origin
 from igspark.jvm.plans import Lineage
-from igspark.jvm.relations import NotScannable
+from igspark.jvm.relations import Field, NotScannable
 from igspark.jvm.versions import arrow_type
 from igspark.measures.arrays import Array
 
@@ -33,7 +33,7 @@ class Holdings:
         self, df: DataFrame, columns: Mapping[int, SourceColumn], lineage: Lineage
     ) -> None:
         self._lineage, self._case_sensitive = lineage, is_case_sensitive(df)
-        self.size = sum(file.size for files in lineage.files.values() for file in files)
+        self.size = sum(file.size for own in lineage.listings.values() for file in own.files)
         self.assembled: Assembled | None = None
         self.address: dict[int, int] = {}  # by input
         self._types: dict[int, pa.DataType | None] = {}
@@ -69,7 +69,8 @@ class Holdings:
         sources = [
             Source(
                 lineage.relations[n].format,
-                lineage.files[n],
+                lineage.listings[n].files,
+                lineage.listings[n].stores,
                 self._stored[n],
                 self._constant[n],
                 self._case_sensitive,
@@ -80,7 +81,8 @@ class Holdings:
 
     def keys(self, address: int) -> Array:
         """By which Spark names each of a table's files."""
-        files = [(n, file) for n in self._relations[address] for file in self._lineage.files[n]]
+        listings = self._lineage.listings
+        files = [(n, file) for n in self._relations[address] for file in listings[n].files]
         keys = [self._lineage.relations[n].key_of(file) for n, file in files]
         if len(set(keys)) < len({(n, file.path) for n, file in files}):
             raise NotScannable("two of its files have the same checksum of their paths")
@@ -88,14 +90,17 @@ class Holdings:
 
     def _add(self, number: int, origin: Origin, kind: pa.DataType | None) -> None:
         for relation, name in origin.names.items():
-            partitions, files = self._partitions[relation], self._lineage.files[relation]
+            partitions, (files, _, fields, _) = (
+                self._partitions[relation],
+                self._lineage.listings[relation],
+            )
             if not (places := partitions.exact(name)):
                 # Spark shifts an ORC timestamp by the zones of its writer and its reader.
                 if self._lineage.relations[relation].format == "orc" and (
                     kind is None or pa.types.is_timestamp(kind)
                 ):
                     return
-                self._stored[relation][number] = Stored(name, kind)
+                self._stored[relation][number] = Stored(fields.get(name, Field(name)), kind)
                 continue
             if len({file.path for file in files}) < len(files):
                 return  # an address does not say which of two partitions at one place it is in

@@ -15,7 +15,10 @@ class OrcReader(Reader):
         from pyarrow.orc import ORCFile  # here, so that Parquet needs no pyarrow built with ORC
 
         with self._guarded():
-            self._file = file = ORCFile(self._source(path, size))
+            source = self._source(path, size)
+            if self._remote:  # pyarrow does not say where in the file a column lies
+                self._remote.expect([(0, size)])
+            self._file = file = ORCFile(source)
             if self._schema is None or not file.schema.equals(self._schema):
                 self._resolve(file.schema)
             # Only reading a column of a stripe shows how many rows it has.
@@ -41,5 +44,5 @@ class OrcReader(Reader):
         self._schema, self._names = schema, schema.names
         if all(name.startswith("_col") for name in schema.names):
             raise Obstacle("Hive wrote the ORC files without names, so they go by position")
-        self._find_leaves(schema.names)
+        self._find_leaves(schema.names, {})
         self._cheapest = min(schema, key=lambda own: not pa.types.is_integer(own.type)).name

@@ -1,28 +1,26 @@
 """Reads Parquet files with pyarrow."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from igspark.counting.feeds import Obstacle
-from igspark.counting.feeds.reading import Reader, Stored, Stretch
+from igspark.counting.feeds.reading import Reader, Stretch
 from igspark.counting.lone import LEAST_ROWS
 
 STRETCH_ROWS, COLUMN_BYTES = 1 << 20, 1 << 25
 TINY_ROWS = 1000
 STREAMED_FILE = 1 << 28  # bytes, past which even a column is streamed
-SPARK_KEY = b"org.apache.spark."
+SPARK_KEY, FIELD_ID = b"org.apache.spark.", b"PARQUET:field_id"
 
 
 class ParquetReader(Reader):
     """It resolves column names again only when the schema changes."""
 
-    def __init__(self, columns: Mapping[int, Stored], case_sensitive: bool) -> None:
-        super().__init__(columns, case_sensitive)
-        self._schema: Any = None
-        self._as_dictionary: list[int] = []
+    _schema: Any = None
+    _as_dictionary: Sequence[int] = []
 
     def open(self, path: str, size: int) -> list[Stretch]:
         with self._guarded():
@@ -44,10 +42,12 @@ class ParquetReader(Reader):
         self.layout += trusts != self.trusts_old_dates
         self.trusts_old_dates = trusts
         self._streams: dict[int, tuple[int, int, Iterator[pa.RecordBatch]]] = {}
+        self._expected = -1  # the row group that is being fetched
         return stretches
 
     def table(self, stretch: Stretch, numbers: Sequence[int]) -> pa.Table:
         leaves = [leaf for number in numbers for leaf in self.leaves[number]]
+        self._expect(stretch.group)
         with self._guarded():
             return self._file.read_row_group(stretch.group, leaves, use_threads=False)
 
@@ -55,6 +55,7 @@ class ParquetReader(Reader):
         """A group is quickest to read in order."""
         if not (stretch.step and self.leaves[number]):
             return super().column(stretch, number)
+        self._expect(stretch.group)
         group, part, stream = self._streams.get(number, (-1, 0, iter(())))
         if group != stretch.group or part > stretch.part:
             part, leaves = 0, self.leaves[number]
@@ -68,6 +69,15 @@ class ParquetReader(Reader):
                     raise Obstacle("pyarrow returned uneven batches")
         self._streams[number] = stretch.group, stretch.part + 1, stream
         return pa.chunked_array(chunks)
+
+    def _expect(self, group: int) -> None:
+        if self._remote is None or group == self._expected:
+            return
+        chunks, ranges, self._expected = self._file.metadata.row_group(group), set(), group
+        for chunk in (chunks.column(leaf) for own in self.leaves.values() for leaf in own):
+            start = min(chunk.data_page_offset, chunk.dictionary_page_offset or 1 << 62)
+            ranges.add((start, start + chunk.total_compressed_size))
+        self._remote.expect(ranges)
 
     def _divide(self, metadata: pq.FileMetaData) -> tuple[list[Stretch], set[int]]:
         """The file's stretches, and the leaves that are not to be read as dictionaries."""
@@ -113,7 +123,10 @@ class ParquetReader(Reader):
         )
 
     def _resolve(self, schema: pq.ParquetSchema, paths: list[list[str]]) -> None:
-        self._find_leaves([path[0] for path in paths])
+        goes_by_id = any(own.field.id is not None for own in self.columns.values())
+        fields = (own for own in self._file.schema_arrow if own.metadata) if goes_by_id else ()
+        ids = {own.name: int(own.metadata[FIELD_ID]) for own in fields if FIELD_ID in own.metadata}
+        self._find_leaves([path[0] for path in paths], ids)
         self._strings, self._vectors = list[int](), list[int]()
         for number, (_, kind) in self.columns.items():
             self._strings += self.leaves[number] * (kind == pa.string())

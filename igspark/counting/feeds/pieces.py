@@ -18,6 +18,7 @@ from igspark.counting.feeds.reading import Reader, Stored, Stretch, as_spark_rea
 from igspark.counting.plan import Fetch
 from igspark.jvm.relations import ScanFile
 from igspark.measures.arrays import Array, run_starts
+from igspark.stores import Store
 
 OPEN_COST = 1 << 20  # opening a file takes about as long as reading this many bytes
 FEW_ROWS = 1 << 16  # below this, reading column by column is mostly overhead
@@ -45,6 +46,7 @@ class Source:
 
     format: str
     files: Sequence[ScanFile]
+    stores: Mapping[str, Store]
     stored: Mapping[int, Stored]
     constant: Mapping[int, pa.Array]  # a partition column's value in each file
     case_sensitive: bool
@@ -63,7 +65,7 @@ class Source:
         return replace(self, stored=stored, constant=constant)
 
     def reader(self) -> Reader:
-        return READERS[self.format](self.stored, self.case_sensitive)
+        return READERS[self.format](self.stored, self.case_sensitive, self.stores)
 
     def of_span(self, features: Sequence[int], begin: int, end: int) -> Iterator[Batch]:
         """What lies between two points of the files, laid end to end by cost."""
@@ -147,8 +149,8 @@ class Source:
         self, held: list[tuple[Piece, pa.Table]], read: list[int], trusts_old_dates: bool
     ) -> Batch:
         pieces, table = [piece for piece, _ in held], pa.concat_tables([own for _, own in held])
-        # A column that two inputs share is read once, so find columns by name.
-        place = {name: i for i, name in enumerate(dict.fromkeys(self.stored[n].name for n in read))}
+        # A column that two inputs share is read once, so find columns by field.
+        place = {own: i for i, own in enumerate(dict.fromkeys(self.stored[n].field for n in read))}
         sizes, picked = [piece.stretch.rows for piece in pieces], None
         if any(piece.picked is not None for piece in pieces):
             own = [np.arange(p.rows) if p.picked is None else p.picked for p in pieces]
@@ -158,7 +160,7 @@ class Source:
             if number not in self.stored:
                 return self._unstored(pieces, number)
             stored = self.stored[number]
-            values = table.column(place[stored.name]) if stored.name in place else None
+            values = table.column(place[stored.field]) if stored.field in place else None
             values = as_spark_reads(values, sum(sizes), stored, number, trusts_old_dates)
             return _taken(values, picked)
 

@@ -3,15 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.fs
 
 from igspark.counting.feeds import Obstacle
+from igspark.counting.feeds.remote import REQUEST, RemoteFile
 from igspark.counting.values import flatten, raw_integers
+from igspark.jvm.relations import Field
+from igspark.stores import Store, split_root
 
 SMALL_FILE = 1 << 20  # bytes
 DAMAGED = "is damaged: a page does not match its checksum. Write the file again."
@@ -20,9 +21,9 @@ YEAR_1900 = {"date32[day]": -25_567, "timestamp[us]": -25_567 * 86_400_000_000}
 
 
 class Stored(NamedTuple):
-    """A column to read: its name, and the type Spark gives it. None stands for an ML vector."""
+    """A column to read, and the type Spark gives it. None stands for an ML vector."""
 
-    name: str
+    field: Field
     type: pa.DataType | None
 
 
@@ -40,12 +41,14 @@ class Stretch(NamedTuple):
 class Reader(ABC):
     """Reads one file after another."""
 
-    def __init__(self, columns: Mapping[int, Stored], case_sensitive: bool) -> None:
-        self.columns, self.case_sensitive = columns, case_sensitive
+    def __init__(
+        self, columns: Mapping[int, Stored], case_sensitive: bool, stores: Mapping[str, Store]
+    ) -> None:
+        self.columns, self.case_sensitive, self._stores = columns, case_sensitive, stores
         self.leaves: dict[int, list[int]] = {}  # the places of each input's parts in the file
         self.layout = 0  # changes whenever tables read from now on may differ in kind
         self.trusts_old_dates = False
-        self._filesystem = cache(lambda root: pyarrow.fs.FileSystem.from_uri(root)[0])
+        self._remote: RemoteFile | None = None  # the open file, if it is read in requests
 
     @abstractmethod
     def open(self, path: str, size: int) -> list[Stretch]: ...
@@ -69,31 +72,34 @@ class Reader(ABC):
             raise Obstacle(f"pyarrow could not read the files ({said})") from error
 
     def _source(self, path: str, size: int) -> pa.NativeFile:
-        self._path = path
-        scheme, _, rest = path.partition(":")
-        if scheme == "file":
-            source = pa.OSFile(rest)
+        self._path, self._remote = path, None
+        if path.startswith("file:"):
+            source, small = pa.OSFile(path.removeprefix("file:")), SMALL_FILE
         else:
-            authority, _, name = rest.removeprefix("//").partition("/")
-            store = self._filesystem(f"{scheme.replace('s3a', 's3')}://{authority}/")
-            source = store.open_input_file(
-                f"/{name}" if scheme == "hdfs" else f"{authority}/{name}"
-            )
+            root, name = split_root(path)
+            remote, small = RemoteFile(self._stores[root].open(name)), REQUEST // 2
+            source, self._remote = pa.PythonFile(remote, "r"), remote if size > small else None
         if source.size() != size:
             raise Obstacle("a file is not the size that Spark listed")
         # One read, not one for each column.
-        return pa.BufferReader(source.read_buffer()) if size <= SMALL_FILE else source
+        return pa.BufferReader(source.read_buffer(size)) if size <= small else source
 
-    def _find_leaves(self, names: Sequence[str]) -> None:
-        """From the name of the column that each leaf of the file belongs to."""
+    def _find_leaves(self, names: Sequence[str], ids: Mapping[str, int]) -> None:
+        """From the name of the column that each leaf of the file belongs to, and columns' IDs."""
         fold = str if self.case_sensitive else str.lower
-        found: dict[str, list[int]] = {}
+        found: dict[str | int | None, list[int]] = {}
         for leaf, name in enumerate(names):
-            found.setdefault(fold(name), []).append(leaf)
-        for number, (name, kind) in self.columns.items():
-            leaves = self.leaves[number] = found.get(fold(name), [])
+            for key in (fold(name), ids.get(name)):
+                found.setdefault(key, []).append(leaf)
+        for number, ((name, field_id, has_default), kind) in self.columns.items():
+            if field_id is not None and not ids:
+                raise Obstacle("a file has no field IDs, as another program wrote it")
+            leaves = found.get(fold(name) if field_id is None else field_id, [])
             if len(leaves) > (1 if kind else 4):
                 raise Obstacle(f"a file has several columns named {name!r}", number)
+            if has_default and not leaves:
+                raise Obstacle(f"a file lacks {name!r}, which the table fills in", number)
+            self.leaves[number] = leaves
         self.layout += 1
 
 
@@ -101,7 +107,7 @@ def as_spark_reads(
     values: pa.ChunkedArray | None, rows: int, column: Stored, number: int, trusts_old_dates: bool
 ) -> pa.Array:
     """A file's column in a form that the kernel takes for Spark's type."""
-    name, wanted = column
+    name, wanted = column.field.name, column.type
     if wanted is None and values is not None and pa.types.is_struct(values.type):
         return flatten(values)
     if wanted is not None and (values is None or pa.types.is_null(values.type)):
