@@ -16,6 +16,7 @@ from benchmarks import (
     scaling,
     scoring,
     stages,
+    texts,
 )
 
 PARQUET = (
@@ -24,7 +25,7 @@ PARQUET = (
 )
 OTHERS = (
     *(scoring.recipes, scoring.doubles, scoring.entity, scoring.tiny),
-    deployed.deployed,
+    *(deployed.deployed, texts.texts, texts.text_scaling),
     *(stages.selector, stages.hashed_terms, stages.mrmr, stages.tree, stages.tree_accuracy),
     *(jobs.daily_job, jobs.clean_days, commands.cold, scaling.scaling),
     *(quality.planted_signals, quality.public_tables, quality.noise),

@@ -53,6 +53,9 @@ SHAPES = {
     "tree": Shape(kinds=("string", "int", "double", "int")),
     "orc": replace(MIXED, format="orc"),
     "csv": Shape(1_000_000, files=1, format="csv"),
+    "200,000 rows of CSV": Shape(200_000, files=1, format="csv"),
+    "2M rows of CSV": Shape(2_000_000, files=2, format="csv"),
+    "200,000 rows of JSON": Shape(200_000, files=1, format="json"),
     "28 days": Shape(28_000_000, files=28, by_day=True),
     **{
         f"28 days of {rows:,} doubles": Shape(28 * rows, 40, ("double",), files=28, by_day=True)
@@ -130,5 +133,7 @@ def _write(table: pa.Table, shape: Shape, file: Path) -> None:
         pyarrow.orc.write_table(
             table, file, compression="snappy", dictionary_key_size_threshold=0.8
         )
+    elif shape.format == "json":
+        table.to_pandas().to_json(file, orient="records", lines=True)
     else:
         pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(quoting_style="none"))

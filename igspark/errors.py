@@ -1,6 +1,7 @@
 """The one error type that users can mend, the log of notices, and wording shared by both."""
 
 import logging
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
@@ -9,6 +10,14 @@ log = logging.getLogger("igspark")  # for notices
 
 class IgsparkError(ValueError):
     """Bad input or usage. The message names the cause and the remedy."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(inert(message))
+
+
+def inert(message: str) -> str:
+    """With control characters spelled out, so that a name in it can't act on a terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], message)
 
 
 def notify(notices: list[str], *more: str, level: int = logging.WARNING) -> None:

@@ -53,7 +53,14 @@ class Location(ABC):
         """What this path names when it is read as a glob pattern."""
 
     @abstractmethod
+    def size(self) -> int: ...
+
+    @abstractmethod
     def read(self) -> bytes: ...
+
+    @abstractmethod
+    def head(self, size: int) -> bytes:
+        """The first bytes of a file that has at least this many."""
 
     @abstractmethod
     def local_copy(self, scratch: Path) -> Path: ...
@@ -151,8 +158,15 @@ class LocalLocation(Location):
         root = Path(self.path.anchor)
         return [LocalLocation(path) for path in sorted(root.glob(str(self.path.relative_to(root))))]
 
+    def size(self) -> int:
+        return self.path.stat().st_size
+
     def read(self) -> bytes:
         return self.path.read_bytes()
+
+    def head(self, size: int) -> bytes:
+        with self.path.open("rb") as file:
+            return file.read(size)
 
     def resolved(self) -> Location:
         return LocalLocation(self.path.resolve())

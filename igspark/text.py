@@ -10,6 +10,7 @@ from typing import Any
 
 # Field metadata on text that was read from a file which people may have typed.
 TYPED_AS_TEXT = "igspark.typedAsText"
+DECLARED_NUMERIC = "igspark.declaredNumeric"  # likewise, where the file says so, as ARFF does
 # These mean missing only among numbers, dates and booleans: as text, NA may be Namibia.
 MISSING_WORDS = ("na", "n/a", "#n/a", "null", "none", "nan", "?", "-", "\\n")
 # A spreadsheet runs text that begins with one of these, unless an apostrophe comes first.

@@ -1,13 +1,18 @@
 import gzip
 import json
+import sys
+import zipfile
 from datetime import date, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import pandas as pd
 import pytest
+import xlwt
 from chispa import assert_df_equality
 
 import igspark
+from tests.support import by_feature, customers, gain_of, running, wait_for
 
 CLEAN = """code,day,amount,note,y
 007,2024-01-15,1234.5,plain,yes
@@ -61,6 +66,13 @@ def read(spark, tmp_path):
         "sep=;\n" + saved(";"),
         CLEAN.replace("code,day,", " code , day,").replace(",plain,yes", ",  plain , yes\n"),
         saved(**{"": ""}),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("é", "e\u0301").replace("a, ", "a,\xa0"),
+        CLEAN.replace("\n12,", "\ncode,day,amount,note,y\n12,"),
+        CLEAN + "Total,,1234.75,,\n",
+        CLEAN + "\nGrand total:,1234.75\n\nExported on 3 May 2024\n",
+        saved(amount=["$1,234.5", "", "0.25"]),
     ],
 )
 def test_as_people_save_it(read, text):
@@ -123,6 +135,10 @@ def test_a_folder_is_matched_by_column_name(spark, tmp_path):
         (["12.0", "NA", "３"], {}, [12, None, 3]),
         (["$1,200.50", "$3"], {}, [1200.5, 3]),
         (["$5", "€5"], {}, ["$5", "€5"]),
+        (["2024-01-01 25:99", "2024-01-01 10:00"], {}, ["2024-01-01 25:99", "2024-01-01 10:00"]),
+        (["0", "5%", "-2.5 %"], {}, [0, 5, -2.5]),
+        (["3", "-$5"], {}, [3, -5]),
+        (["a" * 140_000, "b"], {}, ["a" * 140_000, "b"]),
         (["1", "2"], {"text_columns": "x"}, ["1", "2"]),
     ],
 )
@@ -151,11 +167,19 @@ def test_flags_override(read):
         ("1,2,a\n3,4,b\n", "--no-header"),
         (
             "x,y\n" + "".join(f"{n}.5,a\n" for n in range(99)) + "#DIV/0!,a\n",
-            "'#DIV/0!'.*--null-values",
+            "Line 101 .*'#DIV/0!'.*--null-values",
         ),
         (CLEAN.encode("cp1252"), "--encoding"),
         (b"a,b\n" + b"1,2\n" * 9000 + b"3,\xe9\n", "--encoding"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
+        ('a,b\n1,x\n2,"oops\n3,y\n4,"fine"\n5,z\n', "Line 3 .* quote"),
+        ("39, clerk, town1, no\n50, cook, town2, yes\n", "--no-header"),
+        ("clerk,paris,no\ncook,paris,no\nclerk,rome,yes\n", "--no-header"),
+        (",X1,Y\nID,LIMIT,default\n1,200,0\n2,300,1\n", "two header rows.*--skip-rows 1"),
+        ('"a,b,y"\n"1,2,x"\n"3,4,z"\n', "inside one pair of quotes"),
+        ("x,y\n5%,a\n0.05,b\n", "Line 3 .*'x'.*percentages"),
+        ("x,y\n0.05,b\n5%,a\n", "Line 2 .*'x'.*percentages"),
+        (CLEAN + "13,2024-1", "Line 6 .* 2 fields"),
         ("", "empty"),
         ("a,b\n", "no rows"),
     ],
@@ -177,3 +201,145 @@ def test_classes_that_differ_only_in_case(read):
         igspark.score(df, "label")
     assert list(igspark.score(df, "label", label_case="fold").table("x").columns) == ["no", "yes"]
     assert len(igspark.score(df, "label", label_case="keep").table("x").columns) == 3
+
+
+def test_a_message_quotes_no_cell_and_no_escape(read):
+    text = "x,y\n" + "".join(f"{n}.5,a\n" for n in range(99)) + "ann@example.com,a\n"
+    with pytest.raises(
+        igspark.IgsparkError, match=r"Line 101 of \\x1b.2Jt.csv, in column 'x'"
+    ) as e:
+        read(text, "\x1b[2Jt.csv")
+    assert "ann" not in str(e.value) and "\x1b" not in str(e.value)
+
+
+def test_runs_of_spaces(read):
+    df = read('  a   b  y\n 12 "x z"  no \n  3   w  yes\n', "t.data")
+    assert [tuple(row) for row in df.collect()] == [(12, "x z", "no"), (3, "w", "yes")]
+
+
+def test_old_and_strict_workbooks(spark, tmp_path):
+    book = xlwt.Workbook()
+    sheet, as_date = book.add_sheet("rows"), xlwt.easyxf(num_format_str="yyyy-mm-dd")
+    for at, row in enumerate([["code", "day", "amount", "note", "y"], *ROWS, ["Total", None, 9]]):
+        for place, cell in enumerate(row):
+            sheet.write(at, place, cell, *[as_date] * isinstance(cell, date))
+    book.save(tmp_path / "t.xls")
+    assert_clean(igspark.read(spark, tmp_path / "t.xls"))
+
+    pd.DataFrame({"x": [1, 2], "y": ["a", "b"]}).to_excel(tmp_path / "t.xlsx", index=False)
+    spaces = {
+        b"schemas.openxmlformats.org/spreadsheetml/2006/": b"purl.oclc.org/ooxml/spreadsheetml/",
+        b"schemas.openxmlformats.org/officeDocument/2006/": b"purl.oclc.org/ooxml/officeDocument/",
+    }
+    with (
+        zipfile.ZipFile(tmp_path / "t.xlsx") as old,
+        zipfile.ZipFile(tmp_path / "s.xlsx", "w") as new,
+    ):
+        for name in old.namelist():
+            content = old.read(name)
+            for usual, strict in spaces.items():
+                content = content.replace(usual, strict)
+            new.writestr(name, content)
+    assert [tuple(row) for row in igspark.read(spark, tmp_path / "s.xlsx").collect()] == [
+        (1, "a"),
+        (2, "b"),
+    ]
+
+
+ARFF = """% a comment
+@RELATION 'a b'
+@ATTRIBUTE 'the size' INTEGER
+@attribute grade{1,2,'NA'}
+@attribute day date "yyyy-MM-dd"
+@attribute y {no, yes}
+@data
+1.5, 2, 2024-01-15, yes
+?, 'NA', ?, no
+{2 2024-02-03}
+"""
+
+
+def test_arff(read):
+    assert [tuple(row) for row in read(ARFF, "t.arff").collect()] == [
+        (1.5, "2", date(2024, 1, 15), "yes"),
+        (None, "NA", None, "no"),
+        (0, "1", date(2024, 2, 3), "no"),
+    ]
+    with pytest.raises(igspark.IgsparkError, match=r"Line 9 .*nominal value"):
+        read(ARFF.replace("'NA', ?", "secret, ?"), "t.arff")
+
+
+def test_libsvm(read):
+    df = read("1 1:1 3:0.5\n0 2:1 3:0.5\n1 1:1 3:0.5\n0 3:0.5\n", "t.txt")
+    gains = by_feature(igspark.score(df, "label"))["info_gain"]
+    assert gains["c1"] == 1 and gains["c2"] == pytest.approx(gain_of([0, 1, 0, 0], [1, 0, 1, 0]))
+    with pytest.raises(igspark.IgsparkError, match="zero_based=False"):
+        read("1 0:1 3:0.5\n", "t.libsvm")
+
+
+def test_files_as_they_are_published(spark, reference, cli):
+    folder = Path(reference("credit-g")[0]).parent / "as-published"
+    scores = by_feature(igspark.score(igspark.read(spark, folder / "credit-g.arff"), "class"))
+    for name, weka in reference("credit-g")[1]["features"].items():
+        assert scores.loc[name, "info_gain"] == pytest.approx(weka["info_gain"], abs=1e-9)
+
+    for name, label, rows in (("agaricus-lepiota.data", "c1", 8124), ("german.data", "c21", 1000)):
+        assert "--no-header" in cli("score", folder / name, "--label", label).err
+        assert f"{rows:,} rows" in cli("score", folder / name, "--label", label, "--no-header").out
+    assert "1,611 rows" in cli("score", folder / "agaricus.txt.test", "--label", "label").out
+    assert igspark.read(spark, folder / "heloc_dataset_v1.csv").count() == 10_459
+
+
+def test_keys_that_are_values_are_refused(read):
+    with pytest.raises(igspark.IgsparkError, match="share hardly any"):
+        read("".join(f'{{"k{n}": 1, "y": 0}}\n' for n in range(21_000)), "t.jsonl")
+
+
+def test_what_spark_wrote(spark, read, tmp_path):
+    read(CLEAN).write.parquet(str(tmp_path / "out"))
+    assert_clean(igspark.read(spark, f"{tmp_path}/out/*"))
+    with pytest.raises(igspark.IgsparkError, match="special_values"):
+        igspark.read(spark, tmp_path / "out", null_values=["-999"])
+
+
+def test_pandas(spark):
+    rows = pd.DataFrame(customers(300) | {"age": range(300)})
+    rows[7], rows["mixed"] = rows["calls"].astype("category"), [1, "a", None] * 100
+    rows["at"] = pd.Timestamp("2024-01-01", tz="Asia/Tokyo") + pd.to_timedelta(rows["calls"], "D")
+    rows = rows.assign(
+        wait=pd.to_timedelta(rows["calls"], "s"), small=rows["calls"].astype("uint8")
+    )
+    scores = by_feature(igspark.score(rows, "churned", categorical="*"))
+    for name in rows.columns.drop("churned"):
+        expected = gain_of(rows[name], rows["churned"])
+        assert scores.loc[str(name), "info_gain"] == pytest.approx(expected, abs=1e-9)
+    few = rows[["country", "plan", "churned"]]
+    assert igspark.select(few, "churned", k=1).features == ["plan"]
+    assert len(igspark.pairs(few, "churned").to_pandas()) == 1
+
+
+def test_a_copy_lasts_as_long_as_a_dataframe_needs_it(spark, read):
+    kept = read(CLEAN).where("y = 'yes'")
+    folder = Path(kept.inputFiles()[0].removeprefix("file:")).parent
+    before = set(folder.glob("igspark-*"))
+    for _ in range(40):
+        read("x,y\n1,a\n")
+    assert len(set(folder.glob("igspark-*")) - before) < 20 and kept.count() == 2
+
+
+@pytest.mark.slow
+def test_no_copy_outlives_a_terminated_program(tmp_path, monkeypatch):
+    (tmp_path / "t.csv").write_text(CLEAN)
+    (tmp_path / "temporary").mkdir()
+    for name in ("TMPDIR", "SPARK_LOCAL_DIRS"):
+        monkeypatch.setenv(name, str(tmp_path / "temporary"))
+    program = (
+        "import igspark, time; from pyspark.sql import SparkSession\n"
+        "spark = SparkSession.builder.config('spark.ui.enabled', 'false').getOrCreate()\n"
+        "df = igspark.read(spark, 't.csv'); print('has read', flush=True); time.sleep(99)"
+    )
+    with running([sys.executable, "-c", program], tmp_path / "log", cwd=tmp_path) as process:
+        wait_for(lambda: "has read" in (tmp_path / "log").read_text())
+        (copy,) = tmp_path.rglob("igspark-*")
+        process.terminate()
+        wait_for(lambda: not copy.exists(), 30)

@@ -9,7 +9,7 @@ from importlib import import_module
 
 from igspark.cli.arguments import given, parser
 from igspark.cli.messages import interruptible, tell
-from igspark.errors import IgsparkError
+from igspark.errors import IgsparkError, inert
 from igspark.files.options import ReadOptions
 from igspark.scoring.options import Options
 from igspark.selection.options import SelectOptions
@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         from igspark.jvm.failures import gist
 
-        tell(f"igspark: failed: {gist(error)} (--verbose shows more)")
+        tell(f"igspark: failed: {inert(gist(error))} (--verbose shows more)")
         return FAILED
 
 

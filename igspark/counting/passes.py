@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from igspark.carrying import carried
 from igspark.counting.blocks import BLOCKS, Block, from_batches, to_batches, unpacked
-from igspark.counting.carrying import carried
 from igspark.counting.checks import check_totals, most_features, too_large
 from igspark.counting.feeds import Delivery, Feed, RowsChanged
 from igspark.counting.histogram import with_edges
@@ -33,7 +33,7 @@ from igspark.jvm.failures import blaming_files
 # The share of the rows at which a bucket is split, in each round. Few columns need a second.
 CROWDED = (1 / 256, *[1 / 32] * 4)
 SLOW_SECONDS = 20
-NAMES = {"parquet": "Parquet", "orc": "ORC", "dataframe": "DataFrame"}
+NAMES = {"parquet": "Parquet", "orc": "ORC", "dataframe": "DataFrame", "text": "text"}
 
 
 class Round(NamedTuple):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from igspark.declared import Declared, option
 
-FORMATS = ("parquet", "orc", "csv", "json", "excel")
+FORMATS = ("parquet", "orc", "csv", "json", "excel", "arff", "libsvm")
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class ReadOptions(Declared):
         None, "the files' format, if their names don't show it", choices=FORMATS
     )
     encoding: str = option("utf-8", "the encoding of text files, such as gbk or cp1252")
-    delimiter: str | None = option(None, "the character between fields; 'tab' for a tab")
+    delimiter: str | None = option(None, "the character between fields, or 'tab' or 'space'")
     skip_rows: int | None = option(None, "the number of lines above the header", least=0)
     no_header: bool = option(False, "the first row is data; columns are named c1, c2, ...")
     null_values: tuple[str, ...] = option(

@@ -1,14 +1,12 @@
 """Parquet and ORC files that Spark's own reader serves: at a path, or as a table in the catalog."""
 
 import re
-import zlib
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import quote
 
 from igspark.jvm.access import stores_for
 from igspark.jvm.catalyst import Catalyst, Plan
-from igspark.jvm.listing import statuses
+from igspark.jvm.listing import FILE_KEY, file_key, statuses
 from igspark.jvm.relations import Listing, NotScannable, Relation, ScanFile
 from igspark.jvm.scala import items, texts
 
@@ -30,7 +28,6 @@ UNSAFE_SETTINGS = {
 }
 BY_FIELD_ID = "spark.sql.parquet.fieldId.read.enabled"
 POSITIONAL = "orc.force.positional.evolution"
-NOT_IN_A_URI = re.compile(r"[\x00-\x20\"#%<>?\[\\\]^`{|}\x7f-\xa0]|\s")
 
 
 class FileRelation(Relation):
@@ -59,8 +56,7 @@ class FileRelation(Relation):
 
     def with_addresses(self, file: str, row: str) -> Plan:
         project, leaf = self._catalyst.project, self.leaf
-        path = "CAST(_metadata.file_path AS BINARY)"
-        key = f"shiftleft(crc32({path}), 32) ^ _metadata.file_size ^ {self._salt}L AS {file}"
+        key = f"{FILE_KEY} ^ {self._salt}L AS {file}"
         if self.format == "parquet":
             return project(leaf.output(), [key, f"_metadata.row_index AS {row}"], self._numbered())
         # Spark numbers no ORC rows, so they are numbered as read. That holds filters back, which
@@ -81,8 +77,7 @@ class FileRelation(Relation):
         return self.leaf
 
     def _checksum(self, file: ScanFile) -> int:
-        uri = NOT_IN_A_URI.sub(lambda found: quote(found[0], safe=""), file.path)
-        return zlib.crc32(uri.replace(":///", ":/").encode()) << 32 ^ file.size
+        return file_key(file.path, file.size)
 
     def _check(self) -> None:
         spark, options = self._catalyst.spark, texts(self._relation.options().keys())

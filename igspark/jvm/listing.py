@@ -1,8 +1,10 @@
 """The files that Spark would read for a DataFrame."""
 
 import re
+import zlib
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import quote
 
 from pyspark.sql import DataFrame
 
@@ -17,6 +19,14 @@ DELETION_VECTOR = re.compile(r"row_index_filter_id\w* -> ([^,)]*)")
 ICEBERG_SCANS = {
     f"org.apache.iceberg.spark.source.Spark{own}Scan" for own in ("BatchQuery", "IncrementalAppend")
 }
+FILE_KEY = "shiftleft(crc32(CAST(_metadata.file_path AS BINARY)), 32) ^ _metadata.file_size"
+NOT_IN_A_URI = re.compile(r"[\x00-\x20\"#%<>?\[\\\]^`{|}\x7f-\xa0]|\s")
+
+
+def file_key(path: str, size: int) -> int:
+    """What `FILE_KEY` gives for the file's rows, but unsigned."""
+    uri = NOT_IN_A_URI.sub(lambda found: quote(found[0], safe=""), path)
+    return zlib.crc32(uri.replace(":///", ":/").encode()) << 32 ^ size
 
 
 def statuses(files: Any) -> list[tuple[str, int, int]]:

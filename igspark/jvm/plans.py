@@ -58,10 +58,14 @@ def estimated_bytes(df: DataFrame) -> int | None:
 
 def shuffled_once(df: DataFrame) -> DataFrame:
     """A DataFrame whose every use reads the files that the last shuffle of `df` wrote."""
-    spark = df.sparkSession
     # This runs the stages up to that shuffle as a query, and so under the session's settings.
     df.localCheckpoint(eager=False)
-    rows = df._jdf.queryExecution().toRdd()
+    return pinned(df)
+
+
+def pinned(df: DataFrame) -> DataFrame:
+    """A DataFrame whose every use has the same partitions, whatever the settings are by then."""
+    spark, rows = df.sparkSession, df._jdf.queryExecution().toRdd()
     return DataFrame(
         spark._jsparkSession.internalCreateDataFrame(rows, df._jdf.schema(), False), spark
     )

@@ -51,10 +51,19 @@ class HadoopLocation(Location):
         found = self.fs.globStatus(self.path) or ()
         return [HadoopLocation(self.spark, own.getPath(), self.conf) for own in found]
 
+    def size(self) -> int:
+        return int(self.fs.getFileStatus(self.path).getLen())
+
     def read(self) -> bytes:
+        return self._read()
+
+    def head(self, size: int) -> bytes:
+        return self._read(size)
+
+    def _read(self, *size: int) -> bytes:
         stream = self.fs.open(self.path)
         try:
-            return bytes(self.spark._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
+            return bytes(self.spark._jvm.org.apache.commons.io.IOUtils.toByteArray(stream, *size))
         finally:
             stream.close()
 

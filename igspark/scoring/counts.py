@@ -14,8 +14,8 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from igspark.carrying import carried
 from igspark.counting.blocks import from_batches, unpacked
-from igspark.counting.carrying import carried
 from igspark.counting.checks import check_two_classes, label_notices
 from igspark.counting.partial import FORMS, PartialCounts
 from igspark.counting.passes import Counted, Passes
@@ -25,7 +25,7 @@ from igspark.errors import IgsparkError, listing, log, notify
 from igspark.jvm.failures import gist
 from igspark.jvm.versions import spark_schema
 from igspark.measures.arrays import Array
-from igspark.scoring.dataset import Dataset, choose, plan_for
+from igspark.scoring.dataset import Dataset, Table, choose, plan_for
 from igspark.scoring.flags import entity_of
 from igspark.scoring.folders import read_folders
 from igspark.scoring.header import HEADER_KEY, Header
@@ -52,7 +52,7 @@ BY_QUANTILE = (
 )
 
 
-def count(df: DataFrame, label: str, **options: Any) -> "Counts":
+def count(df: Table, label: str, **options: Any) -> "Counts":
     """Count `df` now, to add, store or score later. It takes the options of `score`."""
     dataset = Dataset(df, Options.of(label=label, **options))
     return dataset.counted(partial(_count, dataset))

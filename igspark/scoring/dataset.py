@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
+import pandas as pd
 from pyspark.sql import DataFrame
 
 from igspark.counting.checks import refuse_case_variants
@@ -29,25 +30,29 @@ from igspark.counting.schema import (
 )
 from igspark.counting.totals import Totals
 from igspark.errors import IgsparkError, listing
+from igspark.files.frames import from_pandas
 from igspark.jvm.versions import time_zone
 from igspark.measures.binning import Binning
 from igspark.scoring.kinds import Kinds, starts_of_bins
 from igspark.scoring.options import Options
 from igspark.scoring.readable import grouped
-from igspark.text import TYPED_AS_TEXT
+from igspark.text import DECLARED_NUMERIC, TYPED_AS_TEXT
 
 MAX_FEATURES, MAX_SLOTS = 20_000, 4 * MAX_TABLES
 PADDED_SLOTS = 1000  # the first slots of a vector are ranked even if they have no entry
 Made = TypeVar("Made")
+Table: TypeAlias = DataFrame | pd.DataFrame
 
 
 class Dataset:
     """With `takes_vector`, the features may be the slots of one vector column."""
 
-    def __init__(self, df: DataFrame, options: Options, takes_vector: bool = False) -> None:
+    def __init__(self, df: Table, options: Options, takes_vector: bool = False) -> None:
+        if isinstance(df, pd.DataFrame):
+            df = from_pandas(df)
         if not hasattr(df, "sparkSession"):
             raise IgsparkError(
-                f"Expected a Spark DataFrame, not {type(df).__name__}. "
+                f"Expected a Spark or pandas DataFrame, not {type(df).__name__}. "
                 "Make one with igspark.read or spark.createDataFrame."
             )
         if df.isStreaming:
@@ -57,6 +62,8 @@ class Dataset:
         roles = _roles(columns, self._names, options)
         self.label = _attribute(roles[LABEL])
         self.columns = self._features(columns, list(roles.values()), takes_vector) | roles
+        if declared := self._declared_numeric():
+            self.options = options.changed({"numeric": [*options.numeric, *declared]})
 
     @cached_property
     def schema(self) -> CountSchema:
@@ -102,6 +109,14 @@ class Dataset:
     def check_classes(self, totals: Totals) -> None:
         if self.options.label_case is None and self.columns[LABEL].metadata.get(TYPED_AS_TEXT):
             refuse_case_variants(totals.classes)
+
+    def _declared_numeric(self) -> list[str]:
+        """The features that their file calls numbers, unless the options say otherwise."""
+        named = self._names.match(self.options.categorical, "", required=False)
+        otherwise = {self._names.names[place] for place in named}
+        features = (own for number, own in self.columns.items() if number >= 0)
+        declared = (own.name for own in features if own.metadata.get(DECLARED_NUMERIC))
+        return [name for name in declared if name not in otherwise]
 
     def _features(
         self, columns: list[SourceColumn], taken: list[SourceColumn], takes_vector: bool

@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pyspark.sql import DataFrame
 
 from igspark.counting.passes import Passes
 from igspark.counting.plan import CountPlan
 from igspark.errors import IgsparkError, notify
-from igspark.scoring.dataset import Dataset
+from igspark.scoring.dataset import Dataset, Table
 from igspark.scoring.options import Options
 from igspark.scoring.pair_tables import measure_pairs, most_paired
 from igspark.scoring.scores import Scores, score_dataset
 
 
-def pairs(df: DataFrame, label: str, **options: Any) -> "Pairs":
+def pairs(df: Table, label: str, **options: Any) -> "Pairs":
     """Measure every pair of columns. It takes the options of `score`; see docs/selection.md."""
     dataset = Dataset(df, Options.of(label=label, **options), takes_vector=True)
     if dataset.options.segment_by:

@@ -18,7 +18,7 @@ from igspark.jvm.versions import from_arrow
 from igspark.measures.binning import Binning
 from igspark.report.content import Ranking, Working
 from igspark.scoring.bins import Bins, bins_of
-from igspark.scoring.dataset import MAX_FEATURES, Dataset
+from igspark.scoring.dataset import MAX_FEATURES, Dataset, Table
 from igspark.scoring.flags import entity_of
 from igspark.scoring.kinds import Kinds
 from igspark.scoring.options import Options
@@ -35,7 +35,7 @@ NEAR_COPY = 0.4  # the overlap from which two columns mostly say the same
 COMPARED, COMPARED_ROWS = 60, 200_000  # the features and rows in which a report looks for copies
 
 
-def score(df: DataFrame, label: str, **options: Any) -> "Scores":
+def score(df: Table, label: str, **options: Any) -> "Scores":
     """Rank the columns of `df` by what they tell about `label`. Options: see docs/scoring.md."""
     dataset = Dataset(df, Options.of(label=label, **options), takes_vector=True)
     return dataset.counted(lambda passes, plan: score_dataset(dataset, passes, plan))
@@ -144,7 +144,7 @@ class Scores:
         """The feature's bins in order, with the rate, lift and weight of evidence of each."""
         return self._bins_frame(self._numbers(feature, self._in_segment(segment))[0])
 
-    def validate(self, later: DataFrame) -> pd.DataFrame:
+    def validate(self, later: Table) -> pd.DataFrame:
         """What each feature's bins and rates save on other rows, and how far those have shifted."""
         if self.schema.segments:
             raise IgsparkError("validate has no segments. Score one segment, and check that.")

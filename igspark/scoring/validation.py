@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pyspark.sql import DataFrame
 
 from igspark.counting.checks import check_two_classes
 from igspark.counting.partial import NO_COUNTS, PartialCounts
@@ -18,14 +17,14 @@ from igspark.measures.arrays import Array, ratio
 from igspark.measures.evidence import weights_of_evidence
 from igspark.measures.heldout import ALPHAS, log_ratio, standard_error
 from igspark.scoring.bins import Bins, summed
-from igspark.scoring.dataset import Dataset
+from igspark.scoring.dataset import Dataset, Table
 from igspark.scoring.options import Options
 
 SHIFTED_PSI, DEVIATIONS = 0.25, 3
 
 
 def validated(
-    df: DataFrame,
+    df: Table,
     schema: CountSchema,
     classes: Sequence[Any],
     ranking: pd.DataFrame,

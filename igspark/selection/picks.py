@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pyspark.sql import DataFrame
 
 from igspark.counting.columns import Names
 from igspark.counting.passes import Passes
@@ -16,7 +15,7 @@ from igspark.counting.plan import CountPlan
 from igspark.errors import IgsparkError, notify
 from igspark.measures.arrays import Array
 from igspark.measures.catalogue import CHANCE_AWARE
-from igspark.scoring.dataset import Dataset
+from igspark.scoring.dataset import Dataset, Table
 from igspark.scoring.flags import luck_among, margin_over_chance
 from igspark.scoring.options import Options
 from igspark.scoring.pair_tables import measure_pairs, most_paired
@@ -30,7 +29,7 @@ CHANCE = "could be chance"
 
 
 def select(
-    df: DataFrame,
+    df: Table,
     label: str,
     k: int | str = SelectOptions.k,
     method: str = SelectOptions.method,

@@ -15,7 +15,7 @@ CLIENT, CLUSTER = re.findall(r"^spark-submit --master yarn(?:.*\\\n)*.*", MANUAL
 MAKE_TABLE = """
 from pyspark.sql import SparkSession
 spark = SparkSession.builder.master("local").enableHiveSupport().getOrCreate()
-spark.sql("CREATE DATABASE sales LOCATION '/sales'")
+spark.sql("CREATE DATABASE sales")
 spark.read.parquet("warehouse/customers").write.saveAsTable("sales.customers")
 """
 
@@ -27,6 +27,7 @@ def shell(spark, hadoop, tmp_path_factory):
     java = spark._jvm.System.getProperty("java.home")
     settings = {
         "spark.yarn.jars": f"local:{home}/spark/jars/*",
+        "spark.sql.warehouse.dir": f"{hadoop.url}/tables",
         "spark.ui.enabled": "false",
         "spark.driver.host": "127.0.0.1",
         "spark.igspark.driverRows": "0",

@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
+from igspark.carrying import Work, carried
 from igspark.counting.blocks import BLOCKS, Block, from_batches, packed, to_batches, unpacked
-from igspark.counting.carrying import Work, carried
 from igspark.counting.feeds import BATCH_BYTES, Batch, Obstacle
 from igspark.counting.feeds.bitmaps import REPEATED, from_bitmaps, in_bitmaps, pay_off
 from igspark.counting.feeds.packing import Packs, joined

@@ -9,9 +9,11 @@ from igspark.counting.feeds import Feed
 from igspark.counting.feeds.dataframe import DataFrameFeed
 from igspark.counting.feeds.direct import DirectFeed
 from igspark.counting.feeds.grouped import GroupedFeed
+from igspark.counting.feeds.text import TextFeed
 from igspark.guards import refuse_table_formats
 from igspark.jvm.plans import lineage_of, parquet_roots
 from igspark.jvm.relations import NotScannable
+from igspark.parsed import PARSED
 
 
 def feeds_for(
@@ -20,6 +22,8 @@ def feeds_for(
     """`crosses` says that later passes will count features against each other."""
     refuse_table_formats(parquet_roots(df))
     spark_feeds: list[Feed] = [GroupedFeed(df, columns), DataFrameFeed(df, columns)]
+    if (text := PARSED.get(df)) and not df.is_cached:
+        return [TextFeed(text, columns)]
     try:
         return [DirectFeed(df, columns, lineage_of(df), crosses), *spark_feeds]
     except NotScannable as refusal:

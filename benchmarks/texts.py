@@ -1,0 +1,50 @@
+"""CSV and JSON Lines, from the path to the scores."""
+
+from functools import partial
+
+import igspark
+from benchmarks import peers
+from benchmarks.harness import compare, in_own_process, peaks, session, timed
+from benchmarks.scoring import score
+from benchmarks.tables import path_of
+
+ROUTES = {"on the driver": str(1 << 40), "on the executors": "0"}
+CLUSTERS = [
+    ("200,000 rows of CSV", "local-cluster[2,1,2048]"),
+    ("2M rows of CSV", "local-cluster[2,1,2048]"),
+    ("2M rows of CSV", "local-cluster[1,1,2048]"),
+]
+
+
+def texts() -> None:
+    for name, kind in (("csv", "csv"), ("200,000 rows of JSON", "json")):
+        path = path_of(name)
+        recipe = {"Spark": partial(_inferred, path, kind)}
+        for route, most in ROUTES.items():
+            session().conf.set("spark.igspark.driverBytes", most)
+            compare(f"{name}, {route}", partial(_read_and_score, path), recipe)
+    session().conf.unset("spark.igspark.driverBytes")
+
+
+def text_scaling() -> None:
+    for name, master in CLUSTERS:
+        in_own_process(_measure, name, path_of(name), master)
+
+
+def _read_and_score(path: str) -> peers.Gains:
+    return score(igspark.read(session(), path))
+
+
+def _inferred(path: str, kind: str) -> peers.Gains:
+    df = session().read.load(path, kind, header=True, inferSchema=True).cache()
+    gains = peers.spark_groups(df)
+    df.unpersist(blocking=True)
+    return gains
+
+
+def _measure(name: str, path: str, master: str) -> None:
+    spark = session(master)
+    score(igspark.read(spark, path_of(CLUSTERS[0][0])))  # the executors start, and warm up
+    seconds, _ = timed(lambda: score(igspark.read(spark, path)))
+    row = "| {} on {} | {:.3g} s | task {} MB, driver {} MB |"
+    print(row.format(name, master, seconds, *peaks()))
