@@ -27,11 +27,18 @@ def beside_the_examples(spark, tmp_path, monkeypatch):
     runpy.run_path("examples/customers.py")
 
 
-@pytest.mark.parametrize("code", examples("python"))
-def test_python(spark, tmp_path, code):
-    assert "assert " in code
-    # The JVM keeps its own working directory, so the names of outputs are made absolute.
-    exec(code.replace('"loan_', f'"{tmp_path}/loan_'), {"spark": spark})
+@pytest.mark.parametrize(
+    "page", [own for own in PAGES if "```python" in own.read_text()], ids=lambda page: page.name
+)
+def test_python(spark, tmp_path, capsys, page):
+    """A page's examples build on each other. Each asserts something, or shows what it prints."""
+    known = {"spark": spark}
+    blocks = r"```python\n(.*?)```\s*(?:```output\n(.*?)```)?"
+    for code, shown in re.findall(blocks, page.read_text(), re.S):
+        assert shown or "assert " in code
+        # The JVM keeps its own working directory, so the names of outputs are made absolute.
+        exec(code.replace('"loan_', f'"{tmp_path}/loan_'), known)
+        assert " ".join(shown.split()) in " ".join(capsys.readouterr().out.split())
 
 
 @pytest.mark.parametrize("session", examples("console"))

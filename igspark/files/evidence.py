@@ -184,8 +184,7 @@ class Evidence:
 
         self.rows += len(grid.lines)
         for order, (name, cells) in enumerate(grid.columns.items() if len(grid.lines) else ()):
-            row = pc.index(cells.is_valid(), True).as_py() if cells.null_count else 0
-            first = (*place_of(row), order)
+            first = (*place_of(0), order)
             if (column := self._columns.get(name.lower())) is None:
                 column = self._columns[name.lower()] = ColumnEvidence(name, first, self.options)
             column.first = min(column.first, (first, name))

@@ -18,8 +18,9 @@ import pyarrow.parquet as pq
 from igspark.errors import IgsparkError
 from igspark.files.evidence import Evidence, Typed
 from igspark.files.formats import File
-from igspark.files.grids import Grid, decoded, grids_of, of_objects
+from igspark.files.grids import Grid, of_csv
 from igspark.files.layouts import LONGEST_ROW, Layout, layout_of, refuse_other_columns
+from igspark.files.objects import decoded, of_lines, of_objects
 from igspark.files.options import ReadOptions
 from igspark.files.records import BLOCK_CHARS, BadLine, Block, Stretch, last_block
 from igspark.files.weka import ArffFile
@@ -99,7 +100,8 @@ def _parsed_ahead(blocks: Iterable[Block], layout: Layout) -> Iterator[Grid]:
     threads, waiting = min(os.cpu_count() or 1, 8), deque[Future[list[Grid]]]()
     with ThreadPoolExecutor(threads) as pool:
         for block in blocks:
-            waiting.append(pool.submit(list, grids_of(block, layout)))
+            grids = of_csv(block, layout) if layout.delimiter else of_lines(block)
+            waiting.append(pool.submit(list, grids))
             yield from waiting.popleft().result() if len(waiting) > threads else ()
         for parsed in waiting:
             yield from parsed.result()

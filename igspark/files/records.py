@@ -101,6 +101,11 @@ def block_of(
     return Block(lines, first, _inside_quotes(lines, layout.delimiter, starts_inside, first))
 
 
+def content_of(lines: pa.Array) -> pa.Buffer:
+    offsets = np.frombuffer(lines.buffers()[1], np.int32)[lines.offset :]
+    return lines.buffers()[2][offsets[0] : offsets[len(lines)]]
+
+
 def last_block(name: str, text: str, layout: Layout, first: int) -> Block:
     """The rows among a file's last lines, less any total and notes below the table."""
     block = block_of(text, layout, first)

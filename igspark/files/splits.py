@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 from igspark.errors import IgsparkError
 from igspark.files.evidence import Evidence, Typed
 from igspark.files.formats import wrong_encoding
-from igspark.files.grids import Grid, grids_of
+from igspark.files.grids import Grid, of_csv
 from igspark.files.layouts import Layout
+from igspark.files.objects import of_lines
 from igspark.files.options import ReadOptions
 from igspark.files.records import BLOCK_CHARS, BadLine, Block, Stretch, block_of
 from igspark.parsed import Rows
@@ -90,7 +91,9 @@ class Splits:
 
     def grids(self, split: Split, blocks: Iterable[Block]) -> Iterator[Grid]:
         _, layout, partition = self.files[split[0]]
-        return (grid.filled(partition) for block in blocks for grid in grids_of(block, layout))
+        for block in blocks:
+            for grid in of_csv(block, layout) if layout.delimiter else of_lines(block):
+                yield grid.filled(partition)
 
     def _stretch(self, split: Split) -> Stretch:
         layout = self.files[split[0]].layout

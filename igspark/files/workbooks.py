@@ -15,7 +15,9 @@ def sheet_as_csv(name: str, path: Path, sheet: str | None) -> str:
     try:
         with path.open("rb") as file:  # by its content, as many an .xls is really an .xlsx
             book = CalamineWorkbook.from_filelike(file)
-        sheets = {own: book.get_sheet_by_name(own, load_merged_cells=False) for own in book.sheet_names}
+        sheets = {
+            own: book.get_sheet_by_name(own, load_merged_cells=False) for own in book.sheet_names
+        }
     except CalamineError as error:
         raise IgsparkError(
             f"{name} could not be read as a workbook ({error}). If it has a password, save it "
