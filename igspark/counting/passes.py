@@ -136,7 +136,9 @@ def _run(
     plan: CountPlan, deliveries: list[Delivery], reducer: Reducer, crowded: float, keeps: bool
 ) -> tuple[list[Reduced], Any]:
     sent = deliveries[0].sent
-    shards = 1 if isinstance(sent, list) else shards_for(deliveries[0].size)
+    shards = (
+        1 if isinstance(sent, list) else shards_for(deliveries[0].size, plan.schema.vector_size)
+    )
     tasks = [partial(_task, plan, shards, feed, own.read) for feed, own in enumerate(deliveries)]
     reduction = Reduction(plan, shards, crowded, reducer)
     if isinstance(sent, list):

@@ -43,8 +43,9 @@ class Reduced(NamedTuple):
     slots: int = 0
 
 
-def shards_for(size_in_bytes: int | None) -> int:
-    return 256 if size_in_bytes is None else min(MAX_SHARDS, max(32, size_in_bytes >> 24))
+def shards_for(size_in_bytes: int | None, slots: int) -> int:
+    by_size = 256 if size_in_bytes is None else size_in_bytes >> 24
+    return min(MAX_SHARDS, max(32, by_size, slots >> 15))
 
 
 def scattered(
@@ -77,6 +78,9 @@ class Reduction:
         plan, pile, totals = self.plan, Pile(self.plan.text_bytes), Totals()
         shards, dropped, lone = list[int](), list[int](), list[Lone]()
 
+        # Most slots have a level or two, and reading a table takes far more memory than those.
+        most = SHARE_BYTES // 4 if plan.schema.vector_size else SHARE_BYTES
+
         def gathered() -> PartialCounts:
             return with_lone(pile.take().without(dropped), lone)
 
@@ -92,7 +96,7 @@ class Reduction:
                 if merged and self.all_shards > 1 and not plan.splits_tables:
                     dropped += _too_many_values(merged, plan)
             shards.append(shard)
-            if pile.size + sum(own.size for own in lone) > SHARE_BYTES:
+            if pile.size + sum(own.size for own in lone) > most:
                 yield from self._reduce(shards, gathered(), totals, dropped)
                 shards, totals, lone = [], Totals(), []
         if shards:

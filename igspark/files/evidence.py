@@ -54,14 +54,16 @@ class ColumnEvidence:
         self.first, self.has_text = (first, name), False
         settled = {options.decimal, options.date_order}
         unwanted = {name for own in RIVALS if settled & set(own) for name in set(own) - settled}
-        is_text = name.lower() in map(str.lower, options.text_columns)
+        if name.lower() in map(str.lower, options.text_columns):
+            unwanted = set(READINGS)
         # For each reading that few cells speak against, those cells.
         self._misfits = {own: dict[str, Place]() for own in READINGS if own not in unwanted}
-        self._misfits, self._nulls = {} if is_text else self._misfits, options.null_values
+        self._nulls = options.null_values
         self._types: dict[str, pa.DataType] = {}
         self._differing: dict[tuple[str, str], Place] = {}
         self._units: dict[str, Place] = {}  # with "" for a number other than 0 that has none
-        self._values, self._seen = set[str](), set[str]()
+        self._values = set[str]()  # enough of them to tell many from few
+        self._seen = set[str]()  # cells as written, which need no second look
 
     def observe(self, cells: pa.DictionaryArray, place_of: Callable[[int], Place]) -> None:
         distinct = cells.dictionary
@@ -167,6 +169,8 @@ class ColumnEvidence:
         _keep_least(self._misfits[name], strays or {})
         if strays is None or len(self._misfits[name]) > MOST_STRAYS:
             del self._misfits[name]
+            if not self._misfits:  # it is text, whose values may be long
+                self._values, self._seen = set(), set()
         elif kind is not None:  # a date may widen to a timestamp, and a long to a decimal
             self._types[name] = max(self._types.get(name, kind), kind, key=lambda t: t.bit_width)
 

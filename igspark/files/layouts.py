@@ -19,6 +19,7 @@ LONGEST_ROW = 1 << 24
 MAX_COLUMNS = 25_000
 DELIMITERS = ",;\t|"
 WORD = r'"[^"\n]*"|[^ \t\n]+'  # between runs of spaces
+WRAPPED_ROW = re.compile(rf'"[^"{DELIMITERS}]*[{DELIMITERS}][^"]*(?:""[^"]*)*"\s*')
 NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 Rows = Sequence[Sequence[str]]
 
@@ -43,8 +44,10 @@ def layout_of(name: str, text: TextIO, options: ReadOptions) -> Layout:
     if is_spaced := delimiter == " ":
         delimiter, lines = "\t", ["\t".join(re.findall(WORD, line)) + "\n" for line in lines]
     csv.field_size_limit(max(csv.field_size_limit(), SAMPLE_LINES * LONGEST_ROW))
-    reader, ends = csv.reader(lines, delimiter=delimiter), [0]
-    rows = [list(map(composed, row)) for row in reader if not ends.append(reader.line_num)]  # type: ignore[func-returns-value]
+    reader, rows, ends = csv.reader(lines, delimiter=delimiter), [], [0]
+    for row in reader:
+        rows.append(list(map(composed, row)))
+        ends.append(reader.line_num)
     at = _first_row(name, rows, options)
     if len(rows[at]) > MAX_COLUMNS:
         raise too_many_columns(name)
@@ -97,9 +100,7 @@ def _delimiter(name: str, lines: list[str], options: ReadOptions) -> str:
         widths = Counter(len(re.findall(WORD, line)) for line in filled).most_common(1)
         if widths and widths[0][0] > 1 and widths[0][1] > 0.8 * len(filled):
             return " "
-    if sum(
-        bool(re.fullmatch(rf'"[^"]*[{DELIMITERS}]([^"]|"")*"\s*', own)) for own in filled
-    ) == max(len(filled), 2):
+    if len(filled) > 1 and all(map(WRAPPED_ROW.fullmatch, filled)):
         raise IgsparkError(
             f"Each whole row of {name} is inside one pair of quotes, as when a spreadsheet saves "
             "rows that it had not split. Split them there (Text to Columns), and save again."

@@ -5,7 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -38,8 +38,8 @@ def convert(files: Sequence[File], kind: str, options: ReadOptions, target: Path
         partial(file.text, path, options.encoding) for file, path in zip(files, paths, strict=True)
     ]
     if kind == "excel":
-        sheets = map(sheet_as_csv, (own.name for own in files), paths, [options.sheet] * len(paths))
-        openers = [lambda text=text: nullcontext(io.StringIO(text, None)) for text in sheets]  # type: ignore[misc]
+        sheets = (sheet_as_csv(f.name, p, options.sheet) for f, p in zip(files, paths, strict=True))
+        openers = [partial(io.StringIO, text, None) for text in sheets]
         options = replace(options, delimiter=",")
     layouts, numbers = [Layout()] * len(files), list[str]()
     for place, (file, opener) in enumerate(zip(files, openers, strict=True)):
@@ -63,7 +63,7 @@ def convert(files: Sequence[File], kind: str, options: ReadOptions, target: Path
                         grids += 1
     columns = evidence.settle(lambda place: f"Line {place[2] + 1} of {files[place[0]].name}")
     with pa.OSFile(str(spool)) as source:
-        batches = (next(iter(list(pa.ipc.open_stream(source)))) for _ in range(grids))
+        batches = (own for _ in range(grids) for own in pa.ipc.open_stream(source))
         _write(batches, columns, options.null_values, target)
     return numbers
 

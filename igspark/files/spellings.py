@@ -28,6 +28,7 @@ DATES = {
     "day and name": rf"(?P<day>\d\d?)[-. ]+{MONTH_NAME}[-, ]+{SHORT_YEAR}",
     "name and day": rf"{MONTH_NAME} (?P<day>\d\d?),? (?P<year>\d{{4}})",
 }
+DATE_LIKE = r"\d[-/.年]\d\d?[-/.月]|[a-zA-Z]{3}.*\d\d"
 UNITS = "$€£¥%"
 NO_BREAK = str.maketrans("\xa0\u2007\u202f", "   ")
 # Text that may have another spelling which looks the same: accents apart, and no-break spaces.
@@ -91,9 +92,10 @@ def _fractional(mark: str, grouping: str, cells: pa.Array) -> pa.Array:
 
 
 def _moments(pattern: str, cells: pa.Array) -> pa.Array:
-    found = pc.extract_regex(cells, f"^(?i:{pattern}{TIME})$")
-    if found.null_count == len(found):
+    # Compiling the whole pattern for each of thousands of columns would take seconds.
+    if not pc.any(pc.match_substring_regex(cells, DATE_LIKE)).as_py():
         return pa.nulls(len(cells), pa.date32())
+    found = pc.extract_regex(cells, f"^(?i:{pattern}{TIME})$")
     part = {
         own.name: pc.ascii_lower(values)
         for own, values in zip(found.type, found.flatten(), strict=True)

@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, groupby, pairwise
 from typing import Any, NamedTuple
 
@@ -76,13 +77,15 @@ class Splits:
             yield _found((split, ends))
 
     def rows(self, columns: Sequence[Typed], sent: Sent) -> Iterator[Rows]:
-        nulls = self.options.null_values
+        def column(cells: Mapping[str, pa.Array], size: int, position: int) -> pa.Array:
+            return columns[position].of(cells, size, self.options.null_values)
+
         for split, pieces in self._pieces(sent):
             seam = block_of(self.seams.get(split, ""), self.files[split[0]].layout, 0)
             for grid in self.grids(split, chain(self._stretch(split).blocks(pieces), [seam])):
                 cells = {name.lower(): own for name, own in grid.columns.items()}
                 if size := len(grid.lines):
-                    yield size, lambda n, own=cells, size=size: columns[n].of(own, size, nulls)  # type: ignore[misc]
+                    yield size, partial(column, cells, size)
 
     def batches(self, columns: Sequence[Typed], sent: Sent) -> Iterator[pa.RecordBatch]:
         for _, column in self.rows(columns, sent):

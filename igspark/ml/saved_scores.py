@@ -20,6 +20,7 @@ from igspark.scoring.scores import Scores
 from igspark.selection.greedy import Picks
 from igspark.selection.picks import Selection
 
+GROUP_ROWS = 1 << 16
 KEPT_BINS = 200  # features, beside the picks
 
 CUT_TYPES: dict[str, Callable[[str], Any]] = {
@@ -32,10 +33,6 @@ CUT_TYPES: dict[str, Callable[[str], Any]] = {
 def selection_to_plain(picked: Selection) -> dict[str, Any]:
     """The rows go as Parquet, since a million of them as Python's lists would fill the driver."""
     scores, schema = picked.scores, picked.scores.schema
-    rows = pa.table(
-        {"table": scores.rows.index}
-        | {name: _column(name, own) for name, own in scores.rows.items()}
-    )
     numbers = list(dict.fromkeys([*picked.picks.criteria, *scores.rows.index[:KEPT_BINS]]))
     plain = {
         "rank_by": scores.rank_by,
@@ -54,11 +51,10 @@ def selection_to_plain(picked: Selection) -> dict[str, Any]:
     }
     if isinstance(slots := schema.features, Slots):
         plain["slots"] = [slots.vector, slots.size, list(slots.named.items())]
-    pq.write_table(rows, written := io.BytesIO(), compression="zstd")
     # As one text, which Spark's Params pass on as it is.
     return {
         "about": json.dumps(plain, ensure_ascii=False),
-        "rows": b64encode(written.getbuffer()).decode(),
+        "rows": b64encode(_as_parquet(scores.rows)).decode(),
     }
 
 
@@ -97,9 +93,20 @@ def selection_from_plain(saved: Mapping[str, Any]) -> Selection:
     return Selection(scores, Picks(dict(plain["criteria"]), dict(plain["redundant_with"])))
 
 
+def _as_parquet(rows: pd.DataFrame) -> memoryview:
+    def part(start: int) -> pa.Table:
+        some = rows.iloc[start : start + GROUP_ROWS]
+        return pa.table({"table": some.index} | {n: _column(n, own) for n, own in some.items()})
+
+    with pq.ParquetWriter(written := io.BytesIO(), part(0).schema, compression="zstd") as writer:
+        for start in range(0, len(rows), GROUP_ROWS):
+            writer.write_table(part(start))
+    return written.getbuffer()
+
+
 def _column(name: Any, values: pd.Series) -> pa.Array:
     if name not in ("cuts", "flags"):
-        return pa.array(values)
+        return pa.array(values, pa.string() if name == "trend" else None)  # which may be all null
     texts = {id(own): own for own in values}  # most rows share their list
     as_json = {key: json.dumps(list(map(_cut_to_plain, own))) for key, own in texts.items()}
     return pa.array(as_json[id(own)] for own in values)

@@ -113,7 +113,9 @@ class Scores:
 
     def to_pandas(self) -> pd.DataFrame:
         """One row for each feature (and segment), best first."""
-        return with_empty_slots(self.rows, self.schema).reset_index(drop=True)
+        rows = with_empty_slots(self.rows, self.schema)
+        # Column by column, since pandas would hold two copies while it joins them into blocks.
+        return pd.DataFrame({name: own.array.copy() for name, own in rows.items()}, copy=False)
 
     def to_spark(self) -> DataFrame:
         """The same rows as a DataFrame, with `cuts` as text."""

@@ -131,19 +131,17 @@ def tabulate(passes: Passes, plan: CountPlan, summarizer: Summarizer) -> Feature
     is_plain = not (
         schema.weight_col or schema.count_col or plan.segmenter or summarizer.spreads_missing
     )
-    counted = passes.count(replace(plan, pools_lone=is_plain and plan.splits_tables), summarizer)
-    return tables_from(
-        passes, counted._replace(plan=replace(counted.plan, pools_lone=False)), summarizer
-    )
+    plan = replace(plan, pools_lone=is_plain and plan.splits_tables)
+    return tables_from(passes, passes.count(plan, summarizer), summarizer)
 
 
 def tables_from(passes: Passes, counted: Counted, summarizer: Summarizer) -> FeatureTables:
     """From a pass whose results are ShardSummaries."""
-    summaries, plan = _current(counted), counted.plan
+    summaries, plan = _current(counted), replace(counted.plan, pools_lone=False)
     if summarizer.spreads_missing and (rates := _rates_of_split_tables(summaries)):
         # No one share knew how many rows of these are missing, so none could share them out.
         again = {feature for feature, _ in rates}
-        only = counted.plan.only(again, splits_tables=True)
+        only = plan.only(again, splits_tables=True)
         fresh = _current(passes.count(only, replace(summarizer, missing_rates=rates)))
         summaries = [*(summary.without(again) for summary in summaries), *fresh]
 
@@ -158,7 +156,7 @@ def tables_from(passes: Passes, counted: Counted, summarizer: Summarizer) -> Fea
             [*listings, packed(listing)],
             [*readings, more],
         )
-    plan, totals = counted.plan, counted.totals
+    totals = counted.totals
     del counted, summaries  # a million tables must not be held twice
     for place, own in enumerate(parts):
         own["listing"] = place

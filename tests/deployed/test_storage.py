@@ -21,7 +21,7 @@ from tests.deployed.libraries import class_path
 from tests.deployed.servers import upload
 from tests.jobs import PLAIN
 from tests.oracle import assert_sparks_own
-from tests.support import ROOT, assert_same_scores, customers, running, setting, write_day
+from tests.support import ROOT, WEKAS, assert_same_scores, customers, running, setting, write_day
 
 pytestmark = pytest.mark.slow
 CATALOG = "org.apache.iceberg.spark.SparkCatalog"
@@ -112,6 +112,15 @@ def test_hdfs_with_no_web_interface_is_left_to_spark(spark, hadoop, s3):
     options["dfs.namenode.http-address"] = s3.relay.endpoint.removeprefix("http://")
     scores = igspark.score(spark.read.options(**options).parquet(path), "y")
     assert scores.feed == "dataframe" and "WebHDFS" in scores.notices[0]
+
+
+def test_executors_parse_text_there(spark, root):
+    rows = spark.range(900).selectExpr(*ROWS)
+    rows.coalesce(2).write.csv(root, header=True)
+    with setting(spark, "spark.igspark.driverBytes", "0"):
+        scores = igspark.score(igspark.read(spark, root), "y")
+    assert scores.feed == "text"
+    assert_same_scores(scores, igspark.score(rows, "y").to_pandas()[WEKAS])
 
 
 def job_at(root):

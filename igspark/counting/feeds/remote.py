@@ -29,7 +29,8 @@ class RemoteFile(io.RawIOBase):
                 spans[-1][1] = end
             else:
                 spans.append([start, end])
-        self._parts, pool = [], ThreadPoolExecutor(AT_ONCE)
+        self._parts = []  # first, so that two row groups are never held
+        pool = ThreadPoolExecutor(AT_ONCE)
         self._parts = [(start, end, pool.submit(self._fetch, start, end)) for start, end in spans]
         pool.shutdown(wait=False)
 

@@ -1,6 +1,7 @@
 """The text feed: a task counts the lines that it has parsed, so no cell goes back to the JVM."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 
 import pyarrow as pa
 
@@ -24,9 +25,15 @@ class TextFeed:
 
         def read(sent: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
             for rows, column in parse(sent):
-                yield Batch(rows, lambda n, column=column: column(positions[n]), features)  # type: ignore[misc]
+                yield Batch(rows, partial(_by_number, column, positions), features)
 
         return Delivery(lines, read, size, "the executors parse the files")
 
     def give_up(self, obstacles: Mapping[int | None, str]) -> None:
         raise AssertionError("parsed text meets no obstacle")
+
+
+def _by_number(
+    column: Callable[[int], pa.Array], positions: Mapping[int, int], number: int
+) -> pa.Array:
+    return column(positions[number])
