@@ -1,5 +1,6 @@
 """CSV and JSON Lines, from the path to the scores."""
 
+import os
 from functools import partial
 
 import igspark
@@ -9,11 +10,7 @@ from benchmarks.scoring import score
 from benchmarks.tables import path_of
 
 ROUTES = {"on the driver": str(1 << 40), "on the executors": "0"}
-CLUSTERS = [
-    ("200,000 rows of CSV", "local-cluster[2,1,2048]"),
-    ("2M rows of CSV", "local-cluster[2,1,2048]"),
-    ("2M rows of CSV", "local-cluster[1,1,2048]"),
-]
+CLUSTERS = [("200,000 rows of CSV", 2), ("2M rows of CSV", 2), ("2M rows of CSV", 1)]
 
 
 def texts() -> None:
@@ -27,8 +24,8 @@ def texts() -> None:
 
 
 def text_scaling() -> None:
-    for name, master in CLUSTERS:
-        in_own_process(_measure, name, path_of(name), master)
+    for name, executors in CLUSTERS:
+        in_own_process(_measure, name, path_of(name), executors)
 
 
 def _read_and_score(path: str) -> peers.Gains:
@@ -42,8 +39,10 @@ def _inferred(path: str, kind: str) -> peers.Gains:
     return gains
 
 
-def _measure(name: str, path: str, master: str) -> None:
-    spark = session(master)
+def _measure(name: str, path: str, executors: int) -> None:
+    # Left free, one executor's JVM and its Python worker would use a core each.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:executors])
+    spark = session(master := f"local-cluster[{executors},1,2048]")
     score(igspark.read(spark, path_of(CLUSTERS[0][0])))  # the executors start, and warm up
     seconds, _ = timed(lambda: score(igspark.read(spark, path)))
     row = "| {} on {} | {:.3g} s | task {} MB, driver {} MB |"

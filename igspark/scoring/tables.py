@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from igspark.counting.blocks import packed, unpacked
 from igspark.counting.partial import BINS, VALUE, VALUES, PartialCounts
@@ -19,6 +20,8 @@ from igspark.scoring.listing import Contingency, Listing, contingency_of
 from igspark.scoring.readings import OPTION_BINS
 from igspark.scoring.summary import KEYED_READING, ShardSummary, Summarizer
 from igspark.scoring.table_sums import TableSums
+
+MANY_TABLES = 100_000
 
 
 @dataclass
@@ -161,6 +164,8 @@ def tables_from(passes: Passes, counted: Counted, summarizer: Summarizer) -> Fea
     for place, own in enumerate(parts):
         own["listing"] = place
     measured, overall = in_one_form(parts, plan, summarizer.kinds)
+    if len(measured) > MANY_TABLES:  # the parts leave gaps that nothing else is small enough for
+        pa.system_memory_pool().release_unused()
     return FeatureTables(
         plan, summarizer, totals, measured, overall, listings, join_records(readings)
     )

@@ -182,7 +182,11 @@ def _barred(scores: Scores, rows: pd.DataFrame, wanted: SelectOptions) -> dict[s
     )
     is_usable, chance = ~identifier & ~constant, (score == 0) & is_aware & (wanted.method == "top")
     if wanted.k == "auto" or scores.rank_by in ("heldout_gain", "information_value"):
-        margin = margin_over_chance(scores.tables, scores.tables.measured[rows.index])
+        measured = scores.tables.measured  # which is too large to copy if these are all its rows
+        if len(rows) == len(measured):
+            margin = margin_over_chance(scores.tables, measured)[rows.index]
+        else:
+            margin = margin_over_chance(scores.tables, measured[rows.index])
         chance = _within_luck(np.where(is_usable, margin, -np.inf), wanted.k == "auto")
     return {
         "are identifiers": identifier,
