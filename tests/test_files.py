@@ -70,7 +70,9 @@ def read(spark, tmp_path):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("é", "e\u0301").replace("a, ", "a,\xa0"),
         CLEAN.replace("\n12,", "\ncode,day,amount,note,y\n12,"),
-        CLEAN + "Total,,1234.75,,\n",
+        CLEAN + "Total,,1234.75,,\nAverage,,617.4,,\n",
+        CLEAN + "(3 rows)\nSource: ACME, 2024\n",
+        CLEAN.replace("yes\n", "yes,\n").replace("no\n", "no,\n"),
         CLEAN + "\nGrand total:,1234.75\n\nExported on 3 May 2024\n",
         saved(amount=["$1,234.5", "", "0.25"]),
     ],
@@ -137,7 +139,7 @@ def test_a_folder_is_matched_by_column_name(spark, tmp_path):
         (["$5", "€5"], {}, ["$5", "€5"]),
         (["2024-01-01 25:99", "2024-01-01 10:00"], {}, ["2024-01-01 25:99", "2024-01-01 10:00"]),
         (["0", "5%", "-2.5 %"], {}, [0, 5, -2.5]),
-        (["3", "-$5"], {}, [3, -5]),
+        (["3", "-$5", "($1,200.50)"], {}, [3, -5, -1200.5]),
         (["a" * 140_000, "b"], {}, ["a" * 140_000, "b"]),
         (["1", "2"], {"text_columns": "x"}, ["1", "2"]),
     ],
@@ -180,6 +182,9 @@ def test_flags_override(read):
         ("x,y\n5%,a\n0.05,b\n", "Line 3 .*'x'.*percentages"),
         ("x,y\n0.05,b\n5%,a\n", "Line 2 .*'x'.*percentages"),
         (CLEAN + "13,2024-1", "Line 6 .* 2 fields"),
+        ('name,x,y\n"big,1,y\nz,2,n\ntv 5",3,y\nk,4,n\n', "Line 2 .*look like rows"),
+        ("Report,Q1,2024\n\nname,x,y\n" + "a,1,no\nb,2,yes\n" * 9, "--skip-rows 1"),
+        ("name,weight,y\n,kg,\n" + "a,1,no\nb,2,yes\n" * 9, "units"),
         ("", "empty"),
         ("a,b\n", "no rows"),
     ],
@@ -213,6 +218,8 @@ def test_a_message_quotes_no_cell_and_no_escape(read):
 
 
 def test_runs_of_spaces(read):
+    from_r = read('"x" "y"\n"1" 5 "a"\n"2" 6 "b"\n', "t.txt")
+    assert [(row.x, row.y) for row in from_r.collect()] == [(5, "a"), (6, "b")]
     df = read('  a   b  y\n 12 "x z"  no \n  3   w  yes\n', "t.data")
     assert [tuple(row) for row in df.collect()] == [(12, "x z", "no"), (3, "w", "yes")]
 
@@ -265,6 +272,9 @@ def test_arff(read):
         (None, "NA", None, "no"),
         (0, "1", date(2024, 2, 3), "no"),
     ]
+    declared = ARFF.replace("yyyy-MM-dd", "dd/MM/yyyy").replace("2024-02-03", "03/02/2024")
+    declared = declared.replace("2024-01-15, yes", "01/02/2024, yes % a comment")
+    assert read(declared, "t.arff").first().day == date(2024, 2, 1)
     with pytest.raises(igspark.IgsparkError, match=r"Line 9 .*nominal value"):
         read(ARFF.replace("'NA', ?", "secret, ?"), "t.arff")
 
@@ -313,6 +323,8 @@ def test_pandas(spark):
     for name in rows.columns.drop("churned"):
         expected = gain_of(rows[name], rows["churned"])
         assert scores.loc[str(name), "info_gain"] == pytest.approx(expected, abs=1e-9)
+    odd = rows[["plan", "churned"]].assign(raw=b"\xff", half="\udc80")
+    assert igspark.score(odd, "churned").top() == ["plan", "half"]
     few = rows[["country", "plan", "churned"]]
     assert igspark.select(few, "churned", k=1).features == ["plan"]
     assert len(igspark.pairs(few, "churned").to_pandas()) == 1

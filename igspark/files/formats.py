@@ -36,7 +36,7 @@ class File(NamedTuple):
 
     @property
     def name(self) -> str:
-        return shown(self.place.name)
+        return shown("/".join([*map("=".join, self.partition.items()), self.place.name]))
 
     @property
     def compression(self) -> str | None:

@@ -37,7 +37,7 @@ def _column(values: pd.Series) -> pa.Array:
     try:
         column = pa.array(values, from_pandas=True)
         kind = column.type
-    except (pa.ArrowException, OverflowError, TypeError):
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
         kind = pa.null()
     if types.is_timestamp(kind):
         return column.cast(pa.timestamp("us", kind.tz), safe=False)
@@ -49,8 +49,14 @@ def _column(values: pd.Series) -> pa.Array:
         return column.cast(pa.decimal128(20, 0))
     if types.is_floating(kind):
         return column if kind.bit_width > 16 else pa.array(values.astype("f4"), from_pandas=True)
-    if types.is_boolean(kind) or types.is_date32(kind) or types.is_decimal128(kind):
+    if (
+        types.is_boolean(kind)
+        or types.is_binary(kind)
+        or types.is_date32(kind)
+        or types.is_decimal128(kind)
+    ):
         return column
     if types.is_string(kind) or types.is_large_string(kind):
         return column.cast(pa.string())
-    return pa.array(values.astype(str).to_numpy(object), pa.string(), values.isna().to_numpy())
+    texts = [str(own).encode(errors="backslashreplace") for own in values]
+    return pa.array(texts, pa.string(), values.isna().to_numpy())

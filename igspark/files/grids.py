@@ -54,6 +54,8 @@ def of_csv(block: Block, layout: Layout) -> Iterator[Grid]:
     )
     if not len(lines):
         return
+    if not layout.trusts_quotes and not starts.all():
+        _refuse_swallowed_rows(block, layout)
     content = content_of(lines)
     places, ragged = list(map(str, range(len(layout.names)))), list[Any]()
     try:
@@ -79,3 +81,18 @@ def of_csv(block: Block, layout: Layout) -> Iterator[Grid]:
         ) from None
     columns = (own.combine_chunks() for own in table.columns)
     yield Grid(dict(zip(layout.names, columns, strict=True)), numbers)
+
+
+def _refuse_swallowed_rows(block: Block, layout: Layout) -> None:
+    """Two stray quotes are good CSV, and make one cell of all the rows between them."""
+    width, firsts = len(layout.names), np.flatnonzero(~block.goes_on[:-1])
+    is_unlike = pc.count_substring(block.lines, layout.delimiter).to_numpy() != width - 1
+    lines = np.diff(firsts, append=len(block.lines))
+    # A real text may have the right number of commas in a line or two by luck.
+    is_telling = (lines - 1) * (width - 1) >= 4
+    if width > 2 and len(at := firsts[is_telling & ~np.logical_or.reduceat(is_unlike, firsts)]):
+        raise BadLine(
+            block.first + int(at[0]),
+            "opens a quote that spans lines which look like rows. Mend it if it is a stray. "
+            "If they are one cell, say so by giving delimiter (--delimiter).",
+        )

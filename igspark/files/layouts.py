@@ -32,6 +32,7 @@ class Layout(NamedTuple):
     lines_above: int = 0  # the first row of data
     header: str = ""  # as it is written, to know it where files were joined end to end
     is_spaced: bool = False
+    trusts_quotes: bool = False  # even where the lines between two of them look like rows
 
 
 def layout_of(name: str, text: TextIO, options: ReadOptions) -> Layout:
@@ -51,9 +52,16 @@ def layout_of(name: str, text: TextIO, options: ReadOptions) -> Layout:
     at = _first_row(name, rows, options)
     if len(rows[at]) > MAX_COLUMNS:
         raise too_many_columns(name)
+    layout = Layout(delimiter, is_spaced=is_spaced, trusts_quotes=options.delimiter is not None)
     if options.no_header:
         names = [f"c{place + 1}" for place in range(len(rows[at]))]
-        return Layout(delimiter, names, skipped + ends[at], "", is_spaced)
+        return layout._replace(names=names, lines_above=skipped + ends[at])
+    below = [row for row in rows[at + 1 :] if any(row)]
+    if below and all(len(row) == len(rows[at]) + 1 for row in below):
+        if not any(row[-1] for row in below):  # each row ends in a delimiter
+            rows[at].append("")
+        elif is_spaced and lines[ends[at + 1]].startswith('"'):  # R's names of rows
+            rows[at].insert(0, "")
     names = [cell or f"#{place + 1}" for place, cell in enumerate(rows[at])]
     if options.skip_rows is None:
         _refuse_doubtful_header(name, rows[at], rows[at + 1 :], ends[at], ends[at + 1])
@@ -64,7 +72,7 @@ def layout_of(name: str, text: TextIO, options: ReadOptions) -> Layout:
             f"with --no-header --skip-rows {skipped + ends[at + 1]}."
         )
     header = "".join(lines[ends[at] : ends[at + 1]])
-    return Layout(delimiter, names, skipped + ends[at + 1], header, is_spaced)
+    return layout._replace(names=names, lines_above=skipped + ends[at + 1], header=header)
 
 
 def too_many_columns(name: str) -> IgsparkError:
@@ -97,8 +105,8 @@ def _delimiter(name: str, lines: list[str], options: ReadOptions) -> str:
     filled = [line for line in lines if line.strip()]
     candidates = [mark for mark in DELIMITERS if any(mark in line for line in filled)]
     if not any(2 * sum(mark in line for line in filled) > len(filled) for mark in candidates):
-        widths = Counter(len(re.findall(WORD, line)) for line in filled).most_common(1)
-        if widths and widths[0][0] > 1 and widths[0][1] > 0.8 * len(filled):
+        widths = Counter(len(re.findall(WORD, line)) for line in filled[1:]).most_common(1)
+        if widths and widths[0][0] > 1 and widths[0][1] > 0.8 * len(filled[1:]):
             return " "
     if len(filled) > 1 and all(map(WRAPPED_ROW.fullmatch, filled)):
         raise IgsparkError(
@@ -151,12 +159,18 @@ def _refuse_doubtful_header(name: str, top: Sequence[str], rest: Rows, line: int
             f"skip_rows (--skip-rows {line})."
         )
     below = [place for place, cells in enumerate(columns) if _are_numbers(cells[1:])]
-    is_telling = len(below) > 1 or (below and not all(top))
+    # A word above numbers may be a stray. It is a name if the rest of its row is odd as well.
+    others = [own for place, own in enumerate(columns) if own and place not in below]
+    is_odd = any(
+        own[0] and own[0] not in own[1:] and 4 * len(set(own)) <= len(own) for own in others
+    )
+    is_bare = bool(others) and not any(own[0] for own in others)
+    is_telling = len(below) > 1 or (below and (is_odd or is_bare or not all(top)))
     if is_telling and all(_is_word(rest[0][place]) for place in below):
         raise IgsparkError(
-            f"{name} seems to have two header rows. If the second holds the names, give skip_rows "
-            f"(--skip-rows {end}). If it holds units, delete it; if it is data, give "
-            f"--skip-rows {line}."
+            f"{name} seems to have two header rows, or a title above its header. If the second "
+            f"holds the names, give skip_rows (--skip-rows {end}). If it holds units, delete it; "
+            f"if it is data, give --skip-rows {line}."
         )
 
 

@@ -48,6 +48,7 @@ def convert(files: Sequence[File], kind: str, options: ReadOptions, target: Path
                 declared = ArffFile(file.name, text)
                 layouts[place], numbers = Layout(names=declared.names), declared.numbers
                 options = replace(options, text_columns=(*options.text_columns, *declared.texts))
+                options = replace(options, date_order=declared.date_order or options.date_order)
             elif kind != "json":
                 layouts[place] = layout_of(file.name, text, options)
     refuse_other_columns([file.name for file in files], layouts)

@@ -22,7 +22,7 @@ from igspark.storage import Location
 NAMED_SLOTS = 100_000
 REMEDIES = {
     "libsvm": "Each line must be a label and index:value pairs, with indices that rise from 1, and "
-    "no qid. scikit-learn writes that with zero_based=False.",
+    "no qid or comment after them. scikit-learn writes that with zero_based=False.",
     **dict.fromkeys(
         ("delta", "iceberg"),
         "Start Spark with the format's library and settings, as docs/deployment.md shows, "

@@ -17,8 +17,11 @@ from igspark.files.spellings import NUMBER_LIKE
 BLOCK_CHARS = 1 << 24
 FOOTER_LINES = 20
 TOTAL = re.compile(
-    r"(grand |sub)?(totals?|totale|totaal|sum|summe|suma|somme|gesamt|итого|合计|总计|合計):?", re.I
+    r"(grand |sub)?(totals?|sum|average|mean|totale|totaal|summe|suma|somme|gesamt|итого|"
+    r"合计|总计|合計):?",
+    re.I,
 )
+ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")  # as a database's shell prints it
 UNCLOSED = "has a stray or unclosed quote. Mend that line."
 
 
@@ -132,8 +135,12 @@ def _kind_of(line: str, layout: Layout) -> str:
         return "blank"
     if len(layout.names) < 2:
         return "row"
+    if ROW_COUNT.fullmatch(line.strip()):
+        return "total"
     if TOTAL.fullmatch(cells[0]) and all(map(NUMBER_LIKE.fullmatch, cells[1:])):
         return "total"
+    if len(row) != len(layout.names) and re.match(r"[^\W\d][\w ]*: ", row[0]):
+        return "note"
     return "note" if cells == row[:1] and re.search("[ :]", cells[0]) else "row"
 
 

@@ -57,6 +57,8 @@ def as_values(cells: pa.Array, null_values: Sequence[str]) -> pa.Array:
     cells = as_text(cells, null_values)
     if not pc.all(pc.string_is_ascii(cells)).as_py():  # full-width digits and minus signs
         cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "−", "-")
+    if pc.any(pc.starts_with(cells, "(")).as_py():  # as accountants write what is negative
+        cells = pc.replace_substring_regex(cells, rf"^\(([\d., {UNITS}]+)\)$", r"-\1")
     if null_values:
         return cells
     return pc.if_else(pc.is_in(pc.ascii_lower(cells), MISSING), None, cells)

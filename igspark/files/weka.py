@@ -20,6 +20,7 @@ GRID_CELLS = 1 << 21
 class ArffFile:
     def __init__(self, name: str, text: TextIO) -> None:
         self._name, self._dates, self._line = name, set[int](), 0
+        self.date_order: str | None = None
         with self._blamed():
             loaded = arff.load(self._lines(text), return_type=arff.DENSE_GEN)
         self._rows, self.names = loaded["data"], [name for name, _ in loaded["attributes"]]
@@ -52,10 +53,13 @@ class ArffFile:
                     next(places),
                 )
                 if kind.lower().startswith("date"):
-                    kind = "string"
                     self._dates.add(place)
+                    if first := re.match(r"(?i:date)\s+\W?([dM])", kind):
+                        self.date_order = "day" if first[1] == "d" else "month"
+                    kind = "string"
                 line = f"@attribute {found[2]} {kind}"
-            yield line
+            # The library takes only comments that have a line of their own.
+            yield line if "'" in line or '"' in line else line.partition(" %")[0]
 
     @contextmanager
     def _blamed(self) -> Iterator[None]:

@@ -6,9 +6,9 @@ from typing import Any
 
 from igspark.jvm.access import stores_for
 from igspark.jvm.catalyst import Catalyst, Plan
-from igspark.jvm.listing import iceberg_tasks, is_iceberg_scan
+from igspark.jvm.listing import iceberg_schema, iceberg_tasks, is_iceberg_scan
 from igspark.jvm.relations import Field, Listing, NotScannable, Relation, ScanFile
-from igspark.jvm.scala import items, kind_of
+from igspark.jvm.scala import kind_of
 
 TABLE = "org.apache.iceberg.spark.source.SparkTable"
 HIDDEN = {
@@ -81,8 +81,7 @@ class IcebergRelation(Relation):
     def _fields_of(self, scan: Any) -> dict[str, Field]:
         """As of the snapshot that is read, in which a name may mean another column than today."""
         iceberg = self._catalyst.spark._jvm.org.apache.iceberg  # type: ignore[union-attr]
-        part = next(items(scan.inputPartitions()))
-        schema = part.projection() if "projection" in dir(part) else part.expectedSchema()
+        schema = iceberg_schema(scan)
         specs = map(iceberg.PartitionSpecParser.toJson, self._table.specs().values())
         # Where a file lacks one of these, Iceberg gives the value of its partition.
         in_partitions = {

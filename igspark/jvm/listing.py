@@ -64,6 +64,12 @@ def iceberg_tasks(scan: Any) -> Iterator[Any]:
         yield from partition.taskGroup().tasks().toArray()
 
 
+def iceberg_schema(scan: Any) -> Any:
+    """Of a scan that has files, as of the snapshot that it reads."""
+    part = next(items(scan.inputPartitions()))
+    return part.projection() if "projection" in dir(part) else part.expectedSchema()
+
+
 def scanned_files(df: DataFrame) -> set[frozenset[tuple[Any, ...]]]:
     """For each table, what marks its files after pruning, and their deleted rows."""
     if not has_jvm(df.sparkSession):
@@ -76,11 +82,16 @@ def scanned_files(df: DataFrame) -> set[frozenset[tuple[Any, ...]]]:
 
 
 def _marks(leaf: Any) -> Iterator[tuple[Any, ...]]:
+    """Where a name can come to mean another column of the same files, the schema counts too."""
     if kind_of(leaf) == "FileSourceScanExec":
-        index = leaf.relation().location()
-        for folder in items(index.listFiles(leaf.partitionFilters(), leaf.dataFilters())):
+        index, reader = leaf.relation().location(), leaf.relation().fileFormat()
+        folders = [*items(index.listFiles(leaf.partitionFilters(), leaf.dataFilters()))]
+        for folder in folders:
             yield from statuses(folder.files())
             yield from ((own,) for own in deletion_vectors(folder.files()))
-    elif is_iceberg_scan(leaf):
-        for task in iceberg_tasks(leaf):
+        if folders and kind_of(reader) == "DeltaParquetFileFormat":
+            yield (reader.referenceSchema().json(),)
+    elif is_iceberg_scan(leaf) and (tasks := [*iceberg_tasks(leaf)]):
+        for task in tasks:
             yield from ((own.location(),) for own in (task.file(), *task.deletes().toArray()))
+        yield (iceberg_schema(leaf).toString(),)

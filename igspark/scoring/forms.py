@@ -5,11 +5,12 @@ import numpy as np
 from igspark.counting.partial import POOLED
 from igspark.counting.plan import CountPlan
 from igspark.errors import IgsparkError
-from igspark.measures.arrays import Array, join_records, run_starts
+from igspark.measures.arrays import Array, run_starts
 from igspark.scoring.kinds import Kinds, is_code
 from igspark.scoring.numbers import NUMBER
 from igspark.scoring.summary import TABLE
 
+RAW = np.dtype((np.void, TABLE.itemsize))
 BEST_READING = ("saving", "error", "reading", "alpha", "gives_away", "scale")
 OF_NUMBERS = ("coarse_saving", "readings", "trend", "best_form")
 
@@ -52,9 +53,19 @@ def in_one_form(parts: list[Array], plan: CountPlan, kinds: Kinds) -> tuple[Arra
 
 
 def _sorted(parts: list[Array]) -> Array:
-    tables = join_records([np.zeros(0, TABLE), *parts])
+    """Each part goes straight to its places, so that no third copy is made."""
+    every = [np.zeros(0, TABLE), *parts]
     parts.clear()
-    return tables.take(np.lexsort((tables["numeric"], tables["segment"], tables["feature"])))
+    keys = [
+        np.concatenate([own[key] for own in every]) for key in ("numeric", "segment", "feature")
+    ]
+    places = np.argsort(np.lexsort(keys))
+    tables, start = np.empty(len(places), TABLE), 0
+    for own in every:
+        # As bytes, since NumPy copies records field by field.
+        tables.view(RAW)[places[start : start + len(own)]] = own.view(RAW)
+        start += len(own)
+    return tables
 
 
 def _paired(tables: Array) -> tuple[Array, Array]:

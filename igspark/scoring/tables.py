@@ -1,10 +1,11 @@
 """On the driver: the shards' summaries, put together as one table per feature and segment."""
 
+import ctypes
+import platform
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from igspark.counting.blocks import packed, unpacked
 from igspark.counting.partial import BINS, VALUE, VALUES, PartialCounts
@@ -164,8 +165,8 @@ def tables_from(passes: Passes, counted: Counted, summarizer: Summarizer) -> Fea
     for place, own in enumerate(parts):
         own["listing"] = place
     measured, overall = in_one_form(parts, plan, summarizer.kinds)
-    if len(measured) > MANY_TABLES:  # the parts leave gaps that nothing else is small enough for
-        pa.system_memory_pool().release_unused()
+    if len(measured) > MANY_TABLES and platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)  # it keeps the parts' memory, in gaps too small to reuse
     return FeatureTables(
         plan, summarizer, totals, measured, overall, listings, join_records(readings)
     )

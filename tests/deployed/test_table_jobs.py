@@ -8,7 +8,7 @@ import pytest
 
 from igspark.warehouse.config import load
 from igspark.warehouse.run import run as run_job
-from tests.jobs import INPUT, PLAIN
+from tests.jobs import INPUT, PLAIN, results
 from tests.support import write_day
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("kind", ["iceberg", "delta"])]
@@ -97,3 +97,18 @@ def test_history_notices_changes_from_the_tables_metadata(spark, run, kind):
 
     query = f'sql = "SELECT * FROM {name} WHERE dt = :run_date"'
     assert run(3, conf.replace(f'table = "{name}"', query).replace("_counts", "_more")).status == 0
+
+
+def test_history_notices_that_names_were_swapped(spark, run, kind):
+    for day in (1, 2):
+        write_day(INPUT, day)
+    name, mapping = new_name(kind), "TBLPROPERTIES ('delta.columnMapping.mode' = 'name')"
+    raw = f"SELECT * FROM parquet.`{INPUT.resolve()}`"
+    spark.sql(f"CREATE TABLE {name} USING {kind} PARTITIONED BY (dt) {mapping} AS {raw}")
+    conf = PLAIN.replace('path = "warehouse/customers"', f'table = "{name}"').replace("28", "2")
+    run(2, conf)
+    gain = results(2).loc["plan", "info_gain"]
+    for change in ("plan TO t", "country TO plan", "t TO country"):
+        spark.sql(f"ALTER TABLE {name} RENAME COLUMN {change}")
+    assert "counted=2" in run(2, conf).err
+    assert results(2).loc["country", "info_gain"] == pytest.approx(gain)
