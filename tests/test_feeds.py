@@ -137,7 +137,7 @@ def test_table_formats_are_not_read_as_parquet(spark, tmp_path, sign, name):
     write(tmp_path, "p=1/a.parquet", x=[1, 2], y=[0, 1])
     (tmp_path / sign).mkdir()
     for path in (tmp_path, tmp_path / "p=1"):
-        with pytest.raises(igspark.IgsparkError, match=name):
+        with pytest.raises(igspark.IgsparkError, match=f"(?i){name}"):
             igspark.read(spark, path)
         with pytest.raises(igspark.IgsparkError, match=name):
             igspark.score(spark.read.parquet(str(path)).distinct(), "y")

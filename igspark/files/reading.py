@@ -77,7 +77,7 @@ def _by_spark(
         # Spark's message about libsvm would quote the line.
         why = f" ({gist(error).rstrip('.')[:200]})" * (kind != "libsvm")
         remedy = REMEDIES.get(kind, "Check that it is whole.")
-        raise IgsparkError(f"{given} could not be read as {kind.title()}{why}. {remedy}") from None
+        raise IgsparkError(f"{given} could not be read as {kind}{why}. {remedy}") from None
     if kind != "libsvm" or (size := schema["features"].metadata["numFeatures"]) > NAMED_SLOTS:
         return df
     slots = [{"idx": slot, "name": f"c{slot + 1}"} for slot in range(size)]  # as the file counts
