@@ -124,7 +124,7 @@ def test_a_default_is_not_null(spark):
     kind, value = iceberg.types.Types.IntegerType.get(), iceberg.expressions.Expressions.lit(42)
     handle.updateSchema().addColumn("e", kind, value).commit()
     table.sql("REFRESH TABLE @", f"INSERT INTO @ SELECT *, a FROM ({ROWS.format(0, 90)})")
-    assert table.sql("SELECT * FROM @ WHERE e = 42").count() == 600
+    assert [row.e for row in table.sql("TABLE @").collect()].count(42) == 600
     table.check(feed=None)
 
 
