@@ -43,6 +43,7 @@ def states(day):
 
 
 @pytest.mark.parametrize("conf", [DAILY, FORGETFUL], ids=["history", "no history"])
+@pytest.mark.slow
 def test_each_break_after_three_clean_days(run, conf):
     for day in (1, 2, 3, 4):
         write_day(INPUT, day, ROWS)

@@ -171,6 +171,7 @@ def test_no_java():
     assert (run.status, len(run.err.splitlines())) == (2, 1) and "Java 17" in run.err
 
 
+@pytest.mark.slow
 def test_from_cold_spark_stays_quiet(tmp_path):
     run = in_new_process(
         "score", LOANS, "--label", "approved", "--where", "nothing > 1", cwd=tmp_path

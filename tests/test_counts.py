@@ -20,6 +20,7 @@ def df(spark, tmp_path_factory):
 
 
 @pytest.mark.parametrize("options", [{}, {"segment_by": ["country"], "weight_col": "noise"}])
+@pytest.mark.slow
 def test_added_counts_equal_the_union(spark, df, tmp_path, options):
     days = [
         igspark.count(df.where(own), "churned", **options) for own in ("calls < 2", "calls >= 2")

@@ -69,6 +69,7 @@ def table(spark, tmp_path_factory):
         (lambda df: df.distinct(), "dataframe"),
     ],
 )
+@pytest.mark.slow
 def test_plans(table, in_tasks, change, feed):
     assert_sparks_own(change(table), feed=feed)
 

@@ -176,6 +176,7 @@ def snapshots():
 
 
 @pytest.mark.parametrize("key", ["text", "serial", "sparse", "named"])
+@pytest.mark.slow
 def test_snapshots_of_one_customer_are_not_new_rows(spark, tmp_path, snapshots, key):
     who, columns = snapshots
     keys = {"serial": who, "sparse": np.random.default_rng(1).integers(0, 10**12, 5000)[who]}

@@ -217,6 +217,7 @@ def test_days_that_are_too_large_for_the_driver(spark, run, monkeypatch):
 @pytest.mark.parametrize(
     "source", ["folders", "table", "query", "one folder", "query of one folder"]
 )
+@pytest.mark.slow
 def test_a_day_is_counted_again_when_it_changes_and_kept_when_it_expires(spark, run, source):
     flat = "one folder" in source
 

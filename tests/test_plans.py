@@ -53,6 +53,7 @@ def queries_of(spark, action):
 
 
 @pytest.mark.parametrize("work", ["score", "cmim", "jmi by gain", "tree"])
+@pytest.mark.slow
 def test_the_join_is_done_once_and_gives_what_its_rows_would(spark, tables, in_tasks, work):
     def answer(df):
         if work == "tree":

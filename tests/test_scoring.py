@@ -43,6 +43,7 @@ def spreads(rng):
     }
 
 
+@pytest.mark.slow
 def test_many_values_come_within_a_thousandth_however_spread(spark, tmp_path):
     rng = np.random.default_rng(0)
     hidden, columns = spreads(rng)
