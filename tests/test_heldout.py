@@ -350,6 +350,7 @@ def test_labels_that_are_not_classes(spark, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["2", "40", "900", "number", "whole"])
+@pytest.mark.slow
 def test_most_noise_is_flagged_chance(spark, tmp_path, kind):
     rng, rows = np.random.default_rng(0), 3000
     makers = {"number": lambda: rng.normal(size=rows), "whole": lambda: rng.integers(0, 8, rows)}

@@ -173,6 +173,7 @@ def test_orc_that_spark_reads_its_own_way(spark, tmp_path):
 
 
 @pytest.mark.parametrize("invalid", ["keep", "skip", "error"])
+@pytest.mark.slow
 def test_an_assembled_vector_counts_as_its_columns(tables, in_tasks, invalid):
     features, _, labels = tables
     assembler = VectorAssembler(

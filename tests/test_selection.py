@@ -11,6 +11,7 @@ from tests.support import DATASETS, by_feature, customers, gain_of, jobs_of, sto
 
 
 @pytest.mark.parametrize("method", ["mrmr", "jmi", "cmim"])
+@pytest.mark.slow
 def test_picks_equal_prazniks(spark, reference, method):
     checked = 0
     for path, expected in map(reference, DATASETS):

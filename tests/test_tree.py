@@ -75,6 +75,7 @@ def test_iris_splits_as_scikit_learn_does(spark, reference):
     )
 
 
+@pytest.mark.slow
 def test_both_feeds_one_pass_per_level(spark, tmp_path, in_tasks):
     df = stored(spark, tmp_path / "t", customers(4000) | {"id": np.arange(4000).astype(str)})
     stage = InfoGainTree(labelCol="churned", maxDepth=3, prune=False)
