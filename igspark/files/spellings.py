@@ -98,6 +98,8 @@ def _moments(pattern: str, cells: pa.Array) -> pa.Array:
     if not pc.any(pc.match_substring_regex(cells, DATE_LIKE)).as_py():
         return pa.nulls(len(cells), pa.date32())
     found = pc.extract_regex(cells, f"^(?i:{pattern}{TIME})$")
+    if found.null_count == len(found):
+        return pa.nulls(len(cells), pa.date32())
     part = {
         own.name: pc.ascii_lower(values)
         for own, values in zip(found.type, found.flatten(), strict=True)

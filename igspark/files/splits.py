@@ -65,7 +65,7 @@ class Splits:
         """Whether each split ends inside a quote, if it begins outside one and if inside."""
         for split, pieces in self._pieces(sent):
             layout, ends = self.files[split[0]].layout, {False: False, True: True}
-            skip = layout.lines_above * (split[1] == 0)
+            skip = self._stretch(split).lines_above
             with suppress(IgsparkError):  # the survey will meet it too
                 for text in pieces:
                     for start, is_inside in ends.items():

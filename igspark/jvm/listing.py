@@ -88,8 +88,8 @@ def _marks(leaf: Any) -> Iterator[tuple[Any, ...]]:
         folders = [*items(index.listFiles(leaf.partitionFilters(), leaf.dataFilters()))]
         for folder in folders:
             yield from statuses(folder.files())
-            yield from ((own,) for own in deletion_vectors(folder.files()))
         if folders and kind_of(reader) == "DeltaParquetFileFormat":
+            yield from ((own,) for folder in folders for own in deletion_vectors(folder.files()))
             yield (reader.referenceSchema().json(),)
     elif is_iceberg_scan(leaf) and (tasks := [*iceberg_tasks(leaf)]):
         for task in tasks:

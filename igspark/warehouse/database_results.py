@@ -81,7 +81,7 @@ class DatabaseResults:
         largest = ", ".join(f"MAX({connection.quoted(name)})" for name in names)
         query = f"SELECT {largest} FROM {table} WHERE {_of_run(connection)}"
         for name, stored in zip(names, connection.numbers(query, job, day), strict=True):
-            given = pc.max(_storable(rows[name])).as_py()
+            given = pc.max(rows[name]).as_py()
             if given is not None and not math.isclose(stored or 0, given, rel_tol=1e-14):
                 raise IgsparkError(
                     f"The table {self.table} would store {given!r} in {name} as {stored!r}. "

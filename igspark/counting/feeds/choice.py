@@ -20,10 +20,10 @@ def feeds_for(
     df: DataFrame, columns: Mapping[int, SourceColumn], crosses: bool = False
 ) -> list[Feed]:
     """`crosses` says that later passes will count features against each other."""
-    refuse_table_formats(parquet_roots(df))
-    spark_feeds: list[Feed] = [GroupedFeed(df, columns), DataFrameFeed(df, columns)]
     if (text := PARSED.get(df)) and not df.is_cached:
         return [TextFeed(text, columns)]
+    refuse_table_formats(parquet_roots(df))
+    spark_feeds: list[Feed] = [GroupedFeed(df, columns), DataFrameFeed(df, columns)]
     try:
         return [DirectFeed(df, columns, lineage_of(df), crosses), *spark_feeds]
     except NotScannable as refusal:
