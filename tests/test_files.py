@@ -330,13 +330,17 @@ def test_pandas(spark):
     assert len(igspark.pairs(few, "churned").to_pandas()) == 1
 
 
-def test_a_copy_lasts_as_long_as_a_dataframe_needs_it(spark, read):
-    kept = read(CLEAN).where("y = 'yes'")
-    folder = Path(kept.inputFiles()[0].removeprefix("file:")).parent
-    before = set(folder.glob("igspark-*"))
-    for _ in range(40):
+def test_a_copy_lasts_as_long_as_a_dataframe_or_an_rdd_needs_it(read):
+    frame, rdd = read(CLEAN).where("y = 'yes'"), read(CLEAN).select("y").rdd
+    unused = [Path(read(CLEAN).inputFiles()[0].removeprefix("file:")) for _ in range(3)]
+
+    def are_gone_after_another_read():
         read("x,y\n1,a\n")
-    assert len(set(folder.glob("igspark-*")) - before) < 20 and kept.count() == 2
+        return not any(copy.exists() for copy in unused)
+
+    # py4j tells the JVM what Python has dropped once a second, not after some number of reads.
+    wait_for(are_gone_after_another_read, 60)
+    assert (frame.count(), rdd.count()) == (2, 3)
 
 
 @pytest.mark.slow

@@ -20,11 +20,12 @@ def own_folder(spark: Any) -> str | None:
 
 
 def delete_after(df: Any, copy: Location) -> None:
-    """Every DataFrame that is made from `df` shares its list of files, so it watches that."""
+    """Each read has a file format object of its own, which every DataFrame and RDD that is made
+    from `df` holds on to. So that is what is watched."""
     if has_jvm(df.sparkSession):
-        jvm, files = df.sparkSession._jvm, df._jdf.queryExecution().analyzed().relation().location()
+        jvm, relation = df.sparkSession._jvm, df._jdf.queryExecution().analyzed().relation()
         with _lock:
-            _watched.append((jvm, jvm.java.lang.ref.WeakReference(files), copy))
+            _watched.append((jvm, jvm.java.lang.ref.WeakReference(relation.fileFormat()), copy))
 
 
 def delete_unused() -> None:
