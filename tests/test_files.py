@@ -200,6 +200,19 @@ def test_bad_json_names_its_line(read):
         read('{"a": 1}\n{"a": \n', "t.json")
 
 
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table"])
+@pytest.mark.parametrize("indent", [0, 2])
+def test_a_table_inside_one_object_is_not_taken_for_a_row(read, orient, indent):
+    rows = pd.DataFrame({"x": [1, 2, 3], "y": list("aba")})
+    with pytest.raises(igspark.IgsparkError, match='orient="records"'):
+        read(rows.to_json(orient=orient, indent=indent), "t.json")
+
+
+def test_one_nested_row_is_a_row(read):
+    df = read('{"a": {"b": 1}, "tags": ["p", "q"], "y": 0}', "t.json")
+    assert [tuple(row) for row in df.collect()] == [(1, '["p", "q"]', 0)]
+
+
 def test_classes_that_differ_only_in_case(read):
     df = read("x,Label\na,Yes\na,yes\nb,no\n")
     with pytest.raises(igspark.IgsparkError, match="--label-case"):

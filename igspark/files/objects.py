@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from igspark.files.grids import Grid
+from igspark.files.grids import Grid, of_csv
+from igspark.files.layouts import Layout
 from igspark.files.records import BadLine, Block, content_of
 from igspark.files.spellings import composed
 
@@ -24,7 +25,26 @@ DECODER = json.JSONDecoder(
 )
 
 
-def of_lines(block: Block) -> Iterator[Grid]:
+def grids_of(block: Block, layout: Layout) -> Iterator[Grid]:
+    """Lines with no delimiter are objects."""
+    return of_csv(block, layout) if layout.delimiter else _of_lines(block)
+
+
+def is_whole_table(text: str) -> bool:
+    """Whether this is one object with all the rows inside, as pandas saves them by default."""
+    try:
+        parts = list(json.loads(text).values())
+    except (ValueError, RecursionError, AttributeError):
+        return False
+    if len(parts) > 1 and all(
+        isinstance(own, dict) and own.keys() == parts[0].keys() for own in parts
+    ):
+        return True
+    lists = [own for own in parts if isinstance(own, list) and len(own) > 1]
+    return len(lists) == len(parts) > 0 or any(isinstance(own[0], dict | list) for own in lists)
+
+
+def _of_lines(block: Block) -> Iterator[Grid]:
     try:
         grids: Iterable[Grid] = [_alike(block)]
     except (ValueError, RecursionError):

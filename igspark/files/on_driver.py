@@ -18,9 +18,9 @@ import pyarrow.parquet as pq
 from igspark.errors import IgsparkError
 from igspark.files.evidence import Evidence, Typed
 from igspark.files.formats import File
-from igspark.files.grids import Grid, of_csv
+from igspark.files.grids import Grid
 from igspark.files.layouts import LONGEST_ROW, Layout, layout_of, refuse_other_columns
-from igspark.files.objects import decoded, of_lines, of_objects
+from igspark.files.objects import decoded, grids_of, is_whole_table, of_objects
 from igspark.files.options import ReadOptions
 from igspark.files.records import BLOCK_CHARS, BadLine, Block, Stretch, last_block
 from igspark.files.weka import ArffFile
@@ -51,6 +51,11 @@ def convert(files: Sequence[File], kind: str, options: ReadOptions, target: Path
                 options = replace(options, date_order=declared.date_order or options.date_order)
             elif kind != "json":
                 layouts[place] = layout_of(file.name, text, options)
+            elif len(files) == 1 and is_whole_table(text.read(LONGEST_ROW)):
+                raise IgsparkError(
+                    f"{file.name} is one object with a whole table inside. Save an object for each "
+                    'row, as pandas does with to_json(orient="records").'
+                )
     refuse_other_columns([file.name for file in files], layouts)
 
     evidence, spool, grids = Evidence(files[0].name, options), target.with_suffix(".arrow"), 0
@@ -101,8 +106,7 @@ def _parsed_ahead(blocks: Iterable[Block], layout: Layout) -> Iterator[Grid]:
     threads, waiting = min(os.cpu_count() or 1, 8), deque[Future[list[Grid]]]()
     with ThreadPoolExecutor(threads) as pool:
         for block in blocks:
-            grids = of_csv(block, layout) if layout.delimiter else of_lines(block)
-            waiting.append(pool.submit(list, grids))
+            waiting.append(pool.submit(list, grids_of(block, layout)))
             yield from waiting.popleft().result() if len(waiting) > threads else ()
         for parsed in waiting:
             yield from parsed.result()

@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 from igspark.errors import IgsparkError
 from igspark.files.evidence import Evidence, Typed
 from igspark.files.formats import wrong_encoding
-from igspark.files.grids import Grid, of_csv
+from igspark.files.grids import Grid
 from igspark.files.layouts import Layout
-from igspark.files.objects import of_lines
+from igspark.files.objects import grids_of
 from igspark.files.options import ReadOptions
 from igspark.files.records import BLOCK_CHARS, BadLine, Block, Stretch, block_of
 from igspark.parsed import Rows
@@ -95,7 +95,7 @@ class Splits:
     def grids(self, split: Split, blocks: Iterable[Block]) -> Iterator[Grid]:
         _, layout, partition = self.files[split[0]]
         for block in blocks:
-            for grid in of_csv(block, layout) if layout.delimiter else of_lines(block):
+            for grid in grids_of(block, layout):
                 yield grid.filled(partition)
 
     def _stretch(self, split: Split) -> Stretch:

@@ -3,11 +3,11 @@
 import hashlib
 import json
 import math
-import random
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import date
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -18,12 +18,11 @@ from pyspark.sql.types import StructType
 from igspark.errors import IgsparkError
 from igspark.jvm.failures import SPARK_ERRORS
 from igspark.jvm.jdbc import Connection, sql_state, transaction
-from igspark.jvm.versions import collect_batches, from_arrow
+from igspark.jvm.versions import from_arrow
 from igspark.warehouse.config import DatabaseOutput
 from igspark.warehouse.database import explained
-from igspark.warehouse.results import VERSION, by_run, latest_runs, refuse_foreign_columns
+from igspark.warehouse.results import VERSION, latest_runs, refuse_foreign_columns, until_it_wins
 
-TRIES = 10
 CONFLICT = "40"  # the class of SQL states for a transaction that lost to another
 
 
@@ -38,13 +37,7 @@ class DatabaseResults:
         if self._columns() is None:
             return []
         stored = self.spark.read.load(format="jdbc", dbtable=self.table, **self.options)
-        if not (batches := collect_batches(latest_runs(stored, job, before, runs))):
-            return []
-        rows = pa.Table.from_batches(batches)
-        for name in {"flags", "events"}.intersection(rows.column_names):
-            lists = pa.array([json.loads(own or "[]") for own in rows[name].to_pylist()])
-            rows = rows.drop_columns([name]).append_column(name, lists)
-        return by_run(rows)
+        return list(map(_with_lists, latest_runs(stored, job, before, runs)))
 
     def replace(self, job: str, day: date, rows: pa.Table, began: float) -> None:
         if any(set(name) & set('"`[]\x00') for name in rows.column_names):
@@ -58,13 +51,10 @@ class DatabaseResults:
             with self._transaction() as connection:
                 self._refuse_rounding(connection, rows, staging, job, day)
             self._make_room(df.schema)
-            for left in reversed(range(TRIES)):
-                try:
-                    return self._move(staging, rows, job, day)
-                except SPARK_ERRORS as error:
-                    if not (left and sql_state(error)[0].startswith(CONFLICT)):
-                        raise
-                    time.sleep(random.random() / 2)
+            until_it_wins(
+                partial(self._move, staging, rows, job, day),
+                lambda error: sql_state(error)[0].startswith(CONFLICT),
+            )
 
     def _move(self, staging: str, rows: pa.Table, job: str, day: date) -> None:
         with transaction(self.spark, self.options, alone=True) as connection:
@@ -146,6 +136,13 @@ def _create(connection: Connection, table: str, schema: StructType) -> None:
 def _typed(connection: Connection, field: Any) -> str:
     kind = connection.name_type if field.name == "job" else connection.type_for(field.dataType)
     return f"{connection.quoted(field.name)} {kind}"
+
+
+def _with_lists(rows: pa.Table) -> pa.Table:
+    for name in {"flags", "events"}.intersection(rows.column_names):
+        lists = pa.array([json.loads(own or "[]") for own in rows[name].to_pylist()])
+        rows = rows.drop_columns([name]).append_column(name, lists)
+    return rows
 
 
 def _storable(column: pa.ChunkedArray) -> pa.Array:

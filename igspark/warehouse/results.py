@@ -1,8 +1,10 @@
 """Results kept as Parquet in a folder: one file for each job and date."""
 
 import io
+import random
 import re
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date, timedelta
 from typing import Protocol
@@ -14,9 +16,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from igspark.errors import IgsparkError, listing
+from igspark.jvm.failures import SPARK_ERRORS
+from igspark.jvm.versions import collect_batches
 from igspark.storage import Location
 
 VERSION = 2
+TRIES = 10
 VERSION_KEY = b"igspark.results"
 # Spark takes a folder's columns from this file, so jobs with other segments can share a folder.
 SCHEMA_FILE = "_common_metadata"
@@ -99,7 +104,8 @@ class FolderResults:
         return schema
 
 
-def latest_runs(results: DataFrame, job: str, before: date, runs: int) -> DataFrame:
+def latest_runs(results: DataFrame, job: str, before: date, runs: int) -> list[pa.Table]:
+    """Oldest first."""
     rows = results.where((F.col("job") == job) & (F.col("run_date") < before))
     # The run dates of a daily job are known, so that older rows need not be looked at.
     recent = rows.where(F.col("run_date") >= before - timedelta(runs))
@@ -107,12 +113,21 @@ def latest_runs(results: DataFrame, job: str, before: date, runs: int) -> DataFr
         days = sorted(row.run_date for row in own.select("run_date").distinct().collect())[-runs:]
         if len(days) == runs:
             break
-    return rows.where(F.col("run_date") >= min(days, default=before))
+    if not (batches := days and collect_batches(rows.where(F.col("run_date") >= days[0]))):
+        return []
+    found = pa.Table.from_batches(batches)
+    return [found.filter(pc.equal(found["run_date"], day)) for day in days]
 
 
-def by_run(rows: pa.Table) -> list[pa.Table]:
-    days = sorted(rows["run_date"].unique().to_pylist())
-    return [rows.filter(pc.equal(rows["run_date"], day)) for day in days]
+def until_it_wins(write: Callable[[], None], lost_a_race: Callable[[Exception], bool]) -> None:
+    """Write again, after a pause, for as long as other runs get there first."""
+    for left in reversed(range(TRIES)):
+        try:
+            return write()
+        except SPARK_ERRORS as error:
+            if not (left and lost_a_race(error)):
+                raise
+            time.sleep(random.random())
 
 
 def refuse_foreign_columns(table: str, columns: Iterable[str]) -> None:

@@ -1,8 +1,6 @@
 """Results in a table of the catalog: a folder of Parquet files, or Iceberg or Delta."""
 
-import random
 import re
-import time
 from datetime import date
 
 import pyarrow as pa
@@ -14,19 +12,18 @@ from igspark.counting.columns import quoted
 from igspark.errors import IgsparkError
 from igspark.jvm.failures import SPARK_ERRORS, gist
 from igspark.jvm.storage import locate
-from igspark.jvm.versions import collect_batches, from_arrow, setting, spark_schema
+from igspark.jvm.versions import from_arrow, setting, spark_schema
 from igspark.storage import Location
 from igspark.warehouse.results import (
     VERSION,
     VERSION_KEY,
     FolderResults,
-    by_run,
     latest_runs,
     refuse_foreign_columns,
+    until_it_wins,
 )
 
 WITH_COMMITS = ("iceberg", "delta")
-TRIES = 10
 LOST_A_RACE = re.compile(r"Concurrent\w+Exception|(Metadata|Protocol)ChangedException|CommitFailed")
 NAME_PART = re.compile(r"`((?:[^`]|``)+)`|([^.`]+)")
 NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")  # in the name of a Delta table's column
@@ -44,28 +41,26 @@ class TableResults:
             self._open()
 
     def earlier(self, job: str, before: date, runs: int) -> list[pa.Table]:
-        if self._files or not self.folder:
-            return self._files.earlier(job, before, runs) if self._files else []
-        batches = collect_batches(latest_runs(self.spark.table(self.name), job, before, runs))
-        return by_run(pa.Table.from_batches(batches)) if batches else []
+        if self._files:
+            return self._files.earlier(job, before, runs)
+        return latest_runs(self.spark.table(self.name), job, before, runs) if self.folder else []
 
     def replace(self, job: str, day: date, rows: pa.Table, began: float) -> None:
         schema = spark_schema(rows.schema)
         if self.folder is None:
             self._create(schema)
-        for left in reversed(range(TRIES)):
+
+        def write() -> None:
             try:
                 self._add_columns(schema)
                 if self._files:
                     self._files.replace(job, day, rows, began)
                 else:
                     self._commit(job, day, rows)
-                return self.spark.catalog.refreshTable(self.name)
-            except SPARK_ERRORS as error:
-                if not (left and LOST_A_RACE.search(f"{type(error).__name__} {error}")):
-                    raise
-                time.sleep(random.random())
+            finally:  # for those who read it next, or for the next try
                 self.spark.catalog.refreshTable(self.name)
+
+        until_it_wins(write, lambda error: bool(LOST_A_RACE.search(f"{type(error)} {error}")))
 
     def _commit(self, job: str, day: date, rows: pa.Table) -> None:
         known = self.spark.table(self.name)
