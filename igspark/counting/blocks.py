@@ -1,23 +1,27 @@
 """Records as compressed bytes, so that the JVM moves them and never touches a cell."""
 
 import pickle
+import struct
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
 BLOCKS = "shard int, block binary"
+HEADER, CODECS = struct.Struct("<Q?"), ("lz4", "zstd")
 Block = tuple[int, bytes]
 
 
-def packed(record: Any) -> bytes:
+def packed(record: Any, is_kept: bool = False) -> bytes:
+    """What the driver keeps is worth a slower codec, which halves it."""
     pickled = pickle.dumps(record, protocol=5)
-    return len(pickled).to_bytes(8, "little") + pa.compress(pickled, "lz4", asbytes=True)
+    header = HEADER.pack(len(pickled), is_kept)
+    return header + bytes(pa.compress(pickled, CODECS[is_kept], asbytes=True))
 
 
 def unpacked(block: bytes) -> Any:
-    size = int.from_bytes(block[:8], "little")
-    return pickle.loads(pa.decompress(memoryview(block)[8:], size, "lz4"))
+    size, is_kept = HEADER.unpack_from(block)
+    return pickle.loads(pa.decompress(memoryview(block)[HEADER.size :], size, CODECS[is_kept]))
 
 
 def to_batches(blocks: Iterable[Block]) -> Iterator[pa.RecordBatch]:

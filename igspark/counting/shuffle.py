@@ -45,7 +45,7 @@ class Reduced(NamedTuple):
 
 def shards_for(size_in_bytes: int | None, slots: int) -> int:
     by_size = 256 if size_in_bytes is None else size_in_bytes >> 24
-    return min(MAX_SHARDS, max(32, by_size, slots >> 15))
+    return min(MAX_SHARDS, max(32, by_size, slots >> 13))
 
 
 def scattered(
@@ -79,7 +79,7 @@ class Reduction:
         shards, dropped, lone = list[int](), list[int](), list[Lone]()
 
         # Most slots have a level or two, and reading a table takes far more memory than those.
-        most = SHARE_BYTES // 4 if plan.schema.vector_size else SHARE_BYTES
+        most = SHARE_BYTES // 8 if plan.schema.vector_size else SHARE_BYTES
 
         def gathered() -> PartialCounts:
             return with_lone(pile.take().without(dropped), lone)

@@ -30,8 +30,8 @@ CUT_TYPES: dict[str, Callable[[str], Any]] = {
 }
 
 
-def selection_to_plain(picked: Selection) -> dict[str, Any]:
-    """The rows go as Parquet, since a million of them as Python's lists would fill the driver."""
+def selection_to_text(picked: Selection) -> str:
+    """All but the ranking, as one text, which Spark's Params pass on as it is."""
     scores, schema = picked.scores, picked.scores.schema
     numbers = list(dict.fromkeys([*picked.picks.criteria, *scores.rows.index[:KEPT_BINS]]))
     plain = {
@@ -51,11 +51,12 @@ def selection_to_plain(picked: Selection) -> dict[str, Any]:
     }
     if isinstance(slots := schema.features, Slots):
         plain["slots"] = [slots.vector, slots.size, list(slots.named.items())]
-    # As one text, which Spark's Params pass on as it is.
-    return {
-        "about": json.dumps(plain, ensure_ascii=False),
-        "rows": b64encode(_as_parquet(scores.rows)).decode(),
-    }
+    return json.dumps(plain, ensure_ascii=False)
+
+
+def with_ranking(about: str, rows: pd.DataFrame) -> dict[str, str]:
+    """The rows go as Parquet, since a million of them as Python's lists would fill the driver."""
+    return {"about": about, "rows": b64encode(_as_parquet(rows)).decode()}
 
 
 def selection_from_plain(saved: Mapping[str, Any]) -> Selection:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from pyspark.ml import Estimator, Model
 from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.param.shared import HasFeaturesCol, HasOutputCol
@@ -16,7 +17,7 @@ from igspark.ml.columns import with_sliced, without
 from igspark.ml.encoding import encoding_of, with_encoded
 from igspark.ml.expressions import refuse_taken
 from igspark.ml.params import Fitted, Stage, declares, with_accessors
-from igspark.ml.saved_scores import selection_from_plain, selection_to_plain
+from igspark.ml.saved_scores import selection_from_plain, selection_to_text, with_ranking
 from igspark.scoring.dataset import Dataset
 from igspark.scoring.options import Options
 from igspark.scoring.scores import Scores
@@ -69,6 +70,12 @@ class InfoGainSelector(_SelectorParams, Estimator["InfoGainSelectorModel"]):
     """
 
     def _fit(self, dataset: DataFrame) -> "InfoGainSelectorModel":
+        # In two steps, so that a million tables are freed before their ranking is copied.
+        fitted, ranking = self._pick(dataset)
+        fitted["scores"] = with_ranking(fitted["scores"], ranking)
+        return self._copyValues(InfoGainSelectorModel(fitted=fitted))
+
+    def _pick(self, dataset: DataFrame) -> tuple[dict[str, Any], pd.DataFrame]:
         inputs = self._given("inputCols")
         if inputs is not None and (self.isSet("featuresCol") or not inputs):
             raise IgsparkError("Give either some inputCols or a featuresCol.")
@@ -89,14 +96,14 @@ class InfoGainSelector(_SelectorParams, Estimator["InfoGainSelectorModel"]):
             "size": size,
             "chosen": [places[tables["feature"][table]] for table in chosen],
             "names": list(picked.scores.rows.loc[chosen, "feature"]),
-            "scores": selection_to_plain(picked),
+            "scores": selection_to_text(picked),
         }
         if inputs:
             fitted["dropped"] = sorted(set(rows.schema.names.names) - set(fitted["names"]))
             method = self.getOrDefault("encoding")
             encodings = (encoding_of(picked.scores, table, method) for table in chosen)
             fitted["encodings"] = list(encodings) if self.isSet("outputCol") else None
-        return self._copyValues(InfoGainSelectorModel(fitted=fitted))
+        return fitted, picked.scores.rows
 
     def _how_many(self, features: int) -> int | str:
         fraction = self._given("percentile")

@@ -121,7 +121,7 @@ class Summarizer:
         listing = [self._shortened(listed, fraction, False), NO_COUNTS if is_split else short]
         summary = ShardSummary(
             join_records(measured),
-            packed(PartialCounts.join(listing)),
+            packed(PartialCounts.join(listing), is_kept=True),
             sums if is_split else sums.where(nothing),
             short if is_split else NO_COUNTS,
             join_records([np.zeros(0, KEYED_READING), *readings]),
