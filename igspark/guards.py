@@ -17,6 +17,8 @@ TABLE_FORMATS = {"_delta_log": "delta", ".hoodie": "hudi"}  # by the folder that
 
 def table_format_of(folder: Location) -> str | None:
     """That of a table whose root this is."""
+    if not folder.is_folder():  # HDFS refuses to look below a file
+        return None
     if any(name.endswith(".metadata.json") for name in (folder / "metadata").names()):
         return "iceberg"
     return _by_sign(folder)
@@ -56,13 +58,14 @@ def refuse_overwriting(outputs: Mapping[str, Location], df: DataFrame, path: str
             )
     if not outputs:
         return
+    patterns = list[Location]()
     if path is None:
         inputs = [_table_of(locate(df.sparkSession, unquote(uri))) for uri in df.inputFiles()[:64]]
     else:
         root = locate(df.sparkSession, path)
-        inputs = [root] if root.exists() else root.matches()
+        inputs, patterns = ([root], []) if root.exists() else (root.matches(), [root])
     for name, output in outputs.items():
-        if any(map(output.overlaps, inputs)):
+        if any(map(output.overlaps, inputs)) or any(map(output.is_matched_by, patterns)):
             raise IgsparkError(
                 f"{name} ({output}) overlaps the input, and would overwrite or join it. "
                 "Give another path."

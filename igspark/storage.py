@@ -7,6 +7,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -117,8 +118,18 @@ class Location(ABC):
         return self
 
     def overlaps(self, other: "Location") -> bool:
-        mine, theirs = (f"{str(own.resolved()).rstrip('/')}/" for own in (self, other))
-        return mine.startswith(theirs) or theirs.startswith(mine)
+        return all(
+            mine == theirs for mine, theirs in zip(self._parts(), other._parts(), strict=False)
+        )
+
+    def is_matched_by(self, pattern: "Location") -> bool:
+        """Whether reading the glob pattern would take this place in, once it exists."""
+        mine, wanted = self._parts(), pattern._parts()
+        return len(mine) >= len(wanted) and all(map(fnmatchcase, mine, wanted))
+
+    def _parts(self) -> list[str]:
+        """The file system and then each name, in a form that is the same for all spellings."""
+        return str(self.resolved()).rstrip("/").split("/")
 
 
 class LocalLocation(Location):

@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import re
+import shutil
 import signal
 import sys
 from io import StringIO
@@ -164,6 +165,13 @@ def test_output_follows_links_and_replaces_only_files(cli, tmp_path):
         ).err.count("overlaps")
         == 1
     )
+
+
+def test_an_output_may_not_join_the_files_of_a_pattern(cli, tmp_path):
+    shutil.copy(LOANS, tmp_path)
+    given = "score", tmp_path / "*.csv", "--label", "approved", "--output"
+    assert "overlaps the input" in cli(*given, tmp_path / "scores.csv").err
+    assert cli(*given, tmp_path / "scores.json").status == 0
 
 
 def test_no_java():

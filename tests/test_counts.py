@@ -48,6 +48,11 @@ def test_sql_can_query_stored_counts(spark, df, tmp_path):
         igspark.count(df, "churned").write(tmp_path / "c")
 
 
+def test_brackets_in_a_path_are_no_pattern(spark, df, tmp_path):
+    igspark.count(df, "churned", features=["plan"]).write(tmp_path / "c[1]")
+    assert igspark.Counts.read(spark, tmp_path / "c[1]").score().top() == ["plan"]
+
+
 def test_new_columns_classes_and_widths_are_normal(df):
     monday = df.selectExpr("int(calls) calls", "string(NULL) age", "string(churned) y")
     tuesday = df.selectExpr("calls", "age", "plan", "IF(calls = 0, 'new', string(churned)) y")

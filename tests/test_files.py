@@ -107,6 +107,7 @@ def test_a_folder_is_matched_by_column_name(spark, tmp_path):
         "p=1/a.csv": "x,y\n1,a\n",
         "p=2/b.csv": "Y;X\nb;2,5\n",
         "_SUCCESS": "done",
+        "p=2/c.csv._COPYING_": "x,y\n3,a\n",
     }.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)

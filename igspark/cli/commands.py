@@ -18,6 +18,7 @@ from igspark.files.options import ReadOptions
 from igspark.files.reading import read
 from igspark.files.writing import write_table
 from igspark.guards import refuse_overwriting
+from igspark.jvm.failures import blaming_files
 from igspark.jvm.storage import locate
 from igspark.measures.catalogue import CATALOGUE
 from igspark.report.export import to_csv, to_json
@@ -48,6 +49,7 @@ class Outcome(NamedTuple):
     page: str = ""
 
 
+@blaming_files()
 def carry_out(spark: SparkSession, arguments: Namespace) -> str:
     """Run the command, write its files, and return what goes to standard output."""
     df = filtered(_input(spark, arguments), arguments.where)

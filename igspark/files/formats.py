@@ -68,8 +68,9 @@ def wrong_encoding(name: str, encoding: str, error: UnicodeError) -> IgsparkErro
 
 
 def is_hidden(name: str) -> bool:
-    """From Spark, or as the lock of an open workbook."""
-    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
+    """From Spark, which also skips an upload to HDFS under way; or an open workbook's lock."""
+    is_unfinished = name.startswith("~$") or name.endswith("._COPYING_")
+    return is_unfinished or name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
 def files_at(root: Location, partition: Mapping[str, str] = {}) -> Iterator[File]:

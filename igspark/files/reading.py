@@ -15,7 +15,7 @@ from igspark.files.on_executors import Unsuited, is_large, read_on_executors
 from igspark.files.options import ReadOptions
 from igspark.files.scratch import handed_over, marked, scratch_file
 from igspark.guards import refuse_table_formats, table_format_of
-from igspark.jvm.failures import SPARK_ERRORS, gist
+from igspark.jvm.failures import SPARK_ERRORS, blaming_files, gist
 from igspark.jvm.storage import locate
 from igspark.storage import Location
 
@@ -31,11 +31,16 @@ REMEDIES = {
 }
 
 
+@blaming_files()
 def read(spark: SparkSession, path: str | os.PathLike[str], **options: Any) -> DataFrame:
     """Read a file, folder or glob. For the formats and options, see docs/files.md."""
     chosen, root, given = ReadOptions.of(**options), locate(spark, path), os.fspath(path)
     is_literal = root.exists()
     roots = [root] if is_literal else [own for own in root.matches() if not is_hidden(own.name)]
+    if not roots and not str(root).startswith("file:") and ":/" not in given:
+        raise IgsparkError(
+            f"{root} does not exist. Check it, or write file:// before a local path."
+        )
     if not roots:
         raise IgsparkError(f"{given} does not exist. Check the path.")
     if is_literal and (kind := table_format_of(root)) in ("delta", "iceberg"):

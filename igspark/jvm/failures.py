@@ -15,6 +15,17 @@ UNREADABLE = (
     r"(?:error while reading file|Could not read footer for file:?) .*?(\w+:/[^\s;]+)"
     r"|(\w+:/\S+) is not a Parquet file"
 )
+STORAGE_FAULTS = {  # by what Hadoop says. A remedy may take up a part of that
+    r'No FileSystem for scheme "(s3n?)"': "Spark can't reach {}:// here. Write the path as s3a://.",
+    r"Class \S+S3AFileSystem not found": "Spark lacks the library for S3. Add hadoop-aws, as "
+    "docs/deployment.md shows.",
+    r"UnknownStoreException: `?(s3\w?://[^/:`\s]+)": "The bucket {} does not exist. Check its "
+    "name, and fs.s3a.endpoint.",
+    r"AccessDeniedException: (.+?): .*S3Exception": "S3 refused access to {}. Check the "
+    "credentials in Hadoop's fs.s3a settings, and their rights to the bucket.",
+    r'AccessControlException\)?: Permission denied: user=(\S+), access=\w+, inode="(.*?)"': "HDFS "
+    "refused {} access to {}. Ask for that, or give another path.",
+}
 WRAPPERS = ("Exception thrown in awaitResult", "Job aborted", "An exception was thrown from")
 
 
@@ -37,7 +48,7 @@ def gist(error: BaseException) -> str:
 
 @contextmanager
 def blaming_files() -> Iterator[None]:
-    """Spark's refusal of a file becomes an error that names it, and says what to do."""
+    """A refusal of a file or its storage becomes an error that names it, and says what to do."""
     try:
         yield
     except SPARK_ERRORS as error:
@@ -48,4 +59,7 @@ def blaming_files() -> Iterator[None]:
             raise IgsparkError(
                 f"Spark can't read {file} ({why}). Mend or remove that file."
             ) from error
+        for said, remedy in STORAGE_FAULTS.items():
+            if found := re.search(said, str(error)):
+                raise IgsparkError(remedy.format(*found.groups())) from error
         raise

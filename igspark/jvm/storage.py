@@ -1,6 +1,7 @@
 """The place that Spark means by a path, reached through Hadoop unless it is local."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -117,6 +118,13 @@ class HadoopLocation(Location):
             if "FileAlreadyExistsException" not in str(error):
                 raise
             return False
+
+    def _parts(self) -> list[str]:
+        uri = self.fs.makeQualified(self.path).toUri()
+        system = f"{uri.getScheme()}://{uri.getAuthority()}".lower()
+        if uri.getScheme().endswith("hdfs"):  # a name node has many names, but only one root
+            system = f"hdfs {self.fs.getFileStatus(self.hadoop.Path('/')).getModificationTime()}"
+        return [re.sub("^s3[an]:", "s3:", system), *filter(None, uri.getPath().split("/"))]
 
     @property
     def _is_object_store(self) -> bool:

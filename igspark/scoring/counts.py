@@ -79,9 +79,8 @@ class Counts:
         try:
             self.to_spark().write.parquet(os.fspath(path))
         except AnalysisException as error:
-            raise IgsparkError(
-                f"Counts go to a new path, and {path} was refused: {gist(error)}"
-            ) from None
+            why = "it exists" if "PATH_ALREADY_EXISTS" in str(error) else gist(error).rstrip(".")
+            raise IgsparkError(f"Counts can't go to {path}: {why}. Give a new path.") from None
 
     def score(self, **options: Any) -> Scores:
         """Score the counts. It takes the options that don't change what is counted."""

@@ -11,7 +11,8 @@ from pyspark.sql import functions as F
 from igspark.errors import IgsparkError
 from igspark.jvm.failures import blaming_files, gist
 from igspark.jvm.plans import estimated_bytes
-from igspark.jvm.versions import collect_batches, spark_schema
+from igspark.jvm.storage import locate
+from igspark.jvm.versions import collect_batches, has_jvm, spark_schema
 from igspark.scoring.header import HEADER_KEY, Header
 from igspark.scoring.stored import ROW
 from igspark.storage import literal_path
@@ -25,7 +26,8 @@ def read_folders(
     """For each folder: its header, its rows that are now on the driver, and its other rows."""
     with blaming_files():
         try:
-            whole = spark.read.parquet(path)
+            is_literal = has_jvm(spark) and locate(spark, path).exists()
+            whole = spark.read.parquet(literal_path(path) if is_literal else path)
             files = [unquote(uri) for uri in whole.inputFiles()]
         except AnalysisException as error:
             raise IgsparkError(f"No counts could be read from {path}: {gist(error)}") from None

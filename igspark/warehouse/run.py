@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 from igspark.counting.columns import columns_of
 from igspark.errors import IgsparkError, log
 from igspark.guards import refuse_overwriting
-from igspark.jvm.failures import gist
+from igspark.jvm.failures import blaming_files, gist
 from igspark.jvm.storage import locate
 from igspark.report.events import HEADINGS, NEW, ONGOING, Event, in_brief
 from igspark.storage import Location
@@ -28,6 +28,7 @@ from igspark.warehouse.window import WATCHED_DAYS
 LOGGED = 8
 
 
+@blaming_files()
 def run(spark: SparkSession, job: Job, run_date: date) -> list[Event]:
     """Carry out the job for a date, and return the alerts that are new or go on."""
     try:

@@ -10,6 +10,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from igspark.files.formats import is_hidden
 from igspark.jvm.listing import scanned_files, shows_files
 from igspark.storage import Location
 from igspark.text import TYPED_AS_TEXT
@@ -37,7 +38,7 @@ def states_of(days: Days, span: Sequence[date]) -> dict[date, str | None]:
 
 def _files_in(folder: Location | None) -> Iterator[Any]:
     for entry in folder.entries() if folder else ():
-        if folder and (entry.name[0] not in "._" or "=" in entry.name):
+        if folder and not is_hidden(entry.name):
             inner = [*_files_in(folder / entry.name)] if entry.is_folder else entry.size and entry
             yield from [(entry.name, inner)] if inner else ()
 

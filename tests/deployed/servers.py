@@ -82,9 +82,6 @@ class S3:
         }
         self.settings = {f"spark.hadoop.{key}": own for key, own in self.hadoop.items()}
 
-    def upload(self, folder, name):
-        pyarrow.fs.copy_files(str(folder), name, destination_filesystem=self.client)
-
 
 @contextmanager
 def s3_server(home):
@@ -139,6 +136,7 @@ def hadoop_cluster(home, with_yarn=False):
             classpath=os.pathsep.join([class_path("cluster"), jars]),
             javaopts=[
                 *("-Xmx1g", f"-Dtest.build.data={home}", f"-Djava.io.tmpdir={home}"),
+                "-DHADOOP_USER_NAME=hdfs",  # so that the tests are not its superuser
                 *(f"--add-opens=java.base/{own}=ALL-UNNAMED" for own in OPENED),
             ],
             die_on_exit=True,
@@ -152,7 +150,10 @@ def hadoop_cluster(home, with_yarn=False):
         jvm = JavaGateway(gateway_parameters=options).jvm
         hadoop = jvm.org.apache.hadoop
         conf = hadoop.yarn.conf.YarnConfiguration()
-        hadoop.hdfs.MiniDFSCluster.Builder(conf).build().waitActive()
+        (hdfs := hadoop.hdfs.MiniDFSCluster.Builder(conf).build()).waitActive()
+        anyone = hadoop.fs.permission.FsPermission("777")
+        hdfs.getFileSystem().setPermission(hadoop.fs.Path("/"), anyone)
+        hdfs.getFileSystem().mkdirs(hadoop.fs.Path("/closed"))
         if with_yarn:
             for key, value in YARN.items():
                 conf.set(key, value)

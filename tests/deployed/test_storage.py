@@ -25,6 +25,7 @@ from tests.support import ROOT, WEKAS, assert_same_scores, customers, running, s
 
 pytestmark = pytest.mark.slow
 CATALOG = "org.apache.iceberg.spark.SparkCatalog"
+UNCACHED = "fs.s3a.impl.disable.cache"
 ROWS = (
     "int(id % 7) a",
     "'b' || id % 3 b",
@@ -81,21 +82,18 @@ def test_large_files_are_read_in_few_requests(spark, s3, root, tmp_path, in_task
     assert_same_scores(scores, igspark.score(local, "y"))
 
 
-def test_a_bucket_is_read_as_whoever_hadoop_would_be(spark, s3, tmp_path, monkeypatch):
+def test_a_bucket_is_read_as_whoever_hadoop_would_be(spark, s3, monkeypatch):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "analyst")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "analyst-secret")
-    pq.write_table(pa.table(customers(100)), tmp_path / "t.parquet")
-    s3.upload(tmp_path, "open")
+    pq.write_table(pa.table(customers(100)), "open/t.parquet", filesystem=s3.client)
     s3.relay.requests.clear()
     assert igspark.score(spark.read.parquet("s3a://open/t.parquet"), "churned").feed == "parquet"
     assert {re.search(r"Credential=(\w+)", own)[1] for own in of_pyarrow(s3)} == {"guest"}
 
 
-def test_storage_settings_as_options_of_the_read(spark, s3, tmp_path):
-    pq.write_table(pa.table(customers(100)), tmp_path / "t.parquet")
-    s3.upload(tmp_path, "other")
-    uncached = "fs.s3a.impl.disable.cache"
-    with setting(spark, "fs.s3a.secret.key", "wrong"), setting(spark, uncached, "true"):
+def test_storage_settings_as_options_of_the_read(spark, s3):
+    pq.write_table(pa.table(customers(100)), "other/t.parquet", filesystem=s3.client)
+    with setting(spark, "fs.s3a.secret.key", "wrong"), setting(spark, UNCACHED, "true"):
         reader = spark.read.options(**s3.hadoop)
         assert igspark.score(reader.parquet("s3a://other/t.parquet"), "churned").feed == "parquet"
 
@@ -195,3 +193,39 @@ def test_commands_write_there(spark, root, cli, tmp_path):
     for name in ("picked", "picked.csv"):
         assert cli("select", *given, "-k", 2, "--write", f"{root}/{name}").status == 0
         assert igspark.read(spark, f"{root}/{name}").count() == 300
+
+
+def test_one_file_is_read_by_its_name(spark, root, tmp_path):
+    pq.write_table(pa.table(customers(300)), tmp_path / "t.parquet")
+    upload(spark, tmp_path, root)
+    assert igspark.read(spark, f"{root}/t.parquet").count() == 300
+
+
+def test_an_input_is_safe_under_any_name_of_its_name_node(spark, hadoop, cli, tmp_path):
+    pq.write_table(pa.table(customers(300)), tmp_path / "t.parquet")
+    upload(spark, tmp_path, f"{hadoop.url}/named")
+    port, web = hadoop.url.rpartition(":")[2], *hadoop.settings.values()
+    given = "score", f"{hadoop.url}/named/t.parquet", "--label", "churned", "--report"
+    for other in (f"hdfs://127.0.0.1:{port}", f"hdfs://LOCALHOST:{port}", f"webhdfs://{web}"):
+        assert "overlaps the input" in cli(*given, f"{other}/named/t.parquet").err
+    assert cli(*given, f"hdfs://127.0.0.1:{port}/named/t.html").status == 0
+
+
+def test_refusals_of_the_storage_name_a_remedy(spark, hadoop, cli):
+    given = "score", ROOT / "examples/loans.csv", "--label", "approved", "--output"
+    for output, message in {
+        "s3a://open/scores.json": "Check the credentials",
+        f"{hadoop.url}/closed/scores.json": "access to /closed. Ask for that",
+    }.items():
+        done = cli(*given, output)
+        assert (done.status, message in done.err) == (2, True), done.err
+    with (
+        pytest.raises(igspark.IgsparkError, match="Check the credentials"),
+        setting(spark, "fs.s3a.secret.key", "wrong"),
+        setting(spark, UNCACHED, "true"),
+    ):
+        igspark.read(spark, "s3a://other/t.parquet")
+    with pytest.raises(igspark.IgsparkError, match="The bucket s3a://absent does not exist"):
+        igspark.read(spark, "s3a://absent/t.parquet")
+    with pytest.raises(igspark.IgsparkError, match="Write the path as s3a://"):
+        igspark.read(spark, "s3://lake/t.parquet")
