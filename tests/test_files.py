@@ -196,6 +196,17 @@ def test_what_is_unclear_is_refused(read, content, message):
         read(content)
 
 
+@pytest.mark.parametrize(
+    "long", ["w" * 3_000_000, '"' + "w\n" * 1_500_000 + '"'], ids=["one", "many"]
+)
+def test_rows_and_lines_are_counted_across_megabytes(read, long):
+    rows = "".join(f"{n},{'t' * 99},a\n" for n in range(20_000))
+    text = f"n,note,y\n{rows}7,{long},b\n{rows}"
+    assert read(text).count() == 40_001
+    with pytest.raises(igspark.IgsparkError, match=f"Line {text.count(chr(10)) + 1} .* 2 fields"):
+        read(f"{text}1,2\n{rows}")
+
+
 def test_bad_json_names_its_line(read):
     with pytest.raises(igspark.IgsparkError, match="Line 2"):
         read('{"a": 1}\n{"a": \n', "t.json")

@@ -39,9 +39,9 @@ class Typed(NamedTuple):
             return pa.nulls(rows, self.type)
         if not self.reading:
             texts = as_text(cells.dictionary, nulls).dictionary_encode()
-            return pa.DictionaryArray.from_arrays(
-                texts.indices.take(cells.indices), texts.dictionary
-            )
+            is_as_written = len(texts.dictionary) == len(texts)
+            codes = cells.indices if is_as_written else texts.indices.take(cells.indices)
+            return pa.DictionaryArray.from_arrays(codes, texts.dictionary, safe=False)
         values = as_values(cells.dictionary, nulls)
         values = READINGS[self.reading](without_units(values) if self.has_units else values)
         return values.cast(self.type).take(cells.indices)

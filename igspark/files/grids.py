@@ -13,7 +13,7 @@ import pyarrow.csv
 from igspark.files.layouts import Layout
 from igspark.files.records import BadLine, Block, content_of
 
-CODED = pa.dictionary(pa.int32(), pa.string())
+CHUNK_BYTES = 10_000  # for each column. pyarrow is quickest on a chunk that stays in the cache
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -58,18 +58,20 @@ def of_csv(block: Block, layout: Layout) -> Iterator[Grid]:
         _refuse_swallowed_rows(block, layout)
     content = content_of(lines)
     places, ragged = list(map(str, range(len(layout.names)))), list[Any]()
+    longest = pc.max(pc.binary_length(lines)).as_py() if starts.all() else len(content)
+    chunk = max(CHUNK_BYTES * len(places), 1 << 20, longest + 1)
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=len(content) + 1, column_names=places
-            ),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=chunk, column_names=places),
             pyarrow.csv.ParseOptions(
                 delimiter=layout.delimiter,
                 newlines_in_values=True,
                 invalid_row_handler=lambda row: ragged.append(row) or "error",  # type: ignore[func-returns-value]
             ),
-            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(places, CODED)),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(places, "string")
+            ),
         )
     except pa.ArrowInvalid:
         if not ragged:
@@ -79,7 +81,7 @@ def of_csv(block: Block, layout: Layout) -> Iterator[Grid]:
             f"has {ragged[0].actual_columns} fields where the header has {len(places)}. "
             "Mend or remove that line, or give delimiter (--delimiter) or skip_rows (--skip-rows).",
         ) from None
-    columns = (own.combine_chunks() for own in table.columns)
+    columns = (own.combine_chunks().dictionary_encode() for own in table.columns)
     yield Grid(dict(zip(layout.names, columns, strict=True)), numbers)
 
 
