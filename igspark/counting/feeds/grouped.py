@@ -23,7 +23,7 @@ from igspark.jvm.versions import collect_batches, in_this_job
 
 LEAST_ROWS = 20  # times the driver's. With fewer, starting the queries costs more than they save
 SAMPLE = 2048
-CELLS, WIDTH = 8000, 6  # that one query aims for, so that Spark's table of them stays in the cache
+CELLS, WIDTH = 1500, 5  # that one query aims for, so that Spark's table of them stays in the cache
 MOST_CELLS = 100_000  # past which the sample misled, and the columns are left to the next feed
 QUERIES_AT_ONCE = 4  # which keeps the cores busy while the driver plans
 Group = tuple[list[int], pa.Table]  # features; and their distinct rows, with the roles and `count`
