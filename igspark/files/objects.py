@@ -33,8 +33,8 @@ def grids_of(block: Block, layout: Layout) -> Iterator[Grid]:
 def is_whole_table(text: str) -> bool:
     """Whether this is one object with all the rows inside, as pandas saves them by default."""
     try:
-        parts = list(json.loads(text).values())
-    except (ValueError, RecursionError, AttributeError):
+        parts = list(json.loads(text).values()) if text.lstrip().startswith("{") else []
+    except (ValueError, RecursionError):
         return False
     if len(parts) > 1 and all(
         isinstance(own, dict) and own.keys() == parts[0].keys() for own in parts

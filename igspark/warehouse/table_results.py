@@ -51,16 +51,15 @@ class TableResults:
             self._create(schema)
 
         def write() -> None:
-            try:
-                self._add_columns(schema)
-                if self._files:
-                    self._files.replace(job, day, rows, began)
-                else:
-                    self._commit(job, day, rows)
-            finally:  # for those who read it next, or for the next try
-                self.spark.catalog.refreshTable(self.name)
+            self.spark.catalog.refreshTable(self.name)  # another run may have changed it
+            self._add_columns(schema)
+            if self._files:
+                self._files.replace(job, day, rows, began)
+            else:
+                self._commit(job, day, rows)
 
         until_it_wins(write, lambda error: bool(LOST_A_RACE.search(f"{type(error)} {error}")))
+        self.spark.catalog.refreshTable(self.name)
 
     def _commit(self, job: str, day: date, rows: pa.Table) -> None:
         known = self.spark.table(self.name)
