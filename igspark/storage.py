@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
+from operator import eq
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -118,18 +119,21 @@ class Location(ABC):
         return self
 
     def overlaps(self, other: "Location") -> bool:
-        return all(
-            mine == theirs for mine, theirs in zip(self._parts(), other._parts(), strict=False)
-        )
+        are_nested = all(map(eq, self._parts(), other._parts()))
+        return are_nested and self._shares_file_system(other)
 
     def is_matched_by(self, pattern: "Location") -> bool:
         """Whether reading the glob pattern would take this place in, once it exists."""
         mine, wanted = self._parts(), pattern._parts()
-        return len(mine) >= len(wanted) and all(map(fnmatchcase, mine, wanted))
+        fits = len(mine) >= len(wanted) and all(map(fnmatchcase, mine, wanted))
+        return fits and self._shares_file_system(pattern)
 
+    @abstractmethod
     def _parts(self) -> list[str]:
-        """The file system and then each name, in a form that is the same for all spellings."""
-        return str(self.resolved()).rstrip("/").split("/")
+        """Each name from the root of its file system down."""
+
+    @abstractmethod
+    def _shares_file_system(self, other: "Location") -> bool: ...
 
 
 class LocalLocation(Location):
@@ -181,6 +185,12 @@ class LocalLocation(Location):
 
     def resolved(self) -> Location:
         return LocalLocation(self.path.resolve())
+
+    def _parts(self) -> list[str]:
+        return list(self.path.resolve().parts[1:])
+
+    def _shares_file_system(self, other: Location) -> bool:
+        return isinstance(other, LocalLocation)
 
     def write(self, content: bytes) -> None:
         if self.exists() and not self.path.is_file():  # a rename would replace even /dev/null

@@ -120,15 +120,28 @@ class HadoopLocation(Location):
             return False
 
     def _parts(self) -> list[str]:
-        uri = self.fs.makeQualified(self.path).toUri()
-        system = f"{uri.getScheme()}://{uri.getAuthority()}".lower()
-        if uri.getScheme().endswith("hdfs"):  # a name node has many names, but only one root
-            system = f"hdfs {self.fs.getFileStatus(self.hadoop.Path('/')).getModificationTime()}"
-        return [re.sub("^s3[an]:", "s3:", system), *filter(None, uri.getPath().split("/"))]
+        return [own for own in self.fs.makeQualified(self.path).toUri().getPath().split("/") if own]
+
+    def _shares_file_system(self, other: Location) -> bool:
+        if not isinstance(other, HadoopLocation):
+            return False
+        both = self.fs, other.fs
+        if _name_of(self.fs) == _name_of(other.fs):
+            return True
+        if not all(own.getUri().getScheme().endswith("hdfs") for own in both):
+            return False
+        # A name node has many names, but only one root.
+        mine, theirs = (own.getFileStatus(self.hadoop.Path("/")) for own in both)
+        return bool(mine.getModificationTime() == theirs.getModificationTime())
 
     @property
     def _is_object_store(self) -> bool:
         return self.fs.getUri().getScheme() in OBJECT_STORES
+
+
+def _name_of(fs: Any) -> str:
+    uri = fs.getUri()
+    return re.sub("^s3[an]:", "s3:", f"{uri.getScheme()}://{uri.getAuthority()}".lower())
 
 
 def locate(spark: Any, path: str | os.PathLike[str], conf: Any = None) -> Location:
