@@ -99,8 +99,10 @@ def _as_parquet(rows: pd.DataFrame) -> memoryview:
         some = rows.iloc[start : start + GROUP_ROWS]
         return pa.table({"table": some.index} | {n: _column(n, own) for n, own in some.items()})
 
-    with pq.ParquetWriter(written := io.BytesIO(), part(0).schema, compression="zstd") as writer:
-        for start in range(0, len(rows), GROUP_ROWS):
+    first = part(0)
+    with pq.ParquetWriter(written := io.BytesIO(), first.schema, compression="zstd") as writer:
+        writer.write_table(first)
+        for start in range(GROUP_ROWS, len(rows), GROUP_ROWS):
             writer.write_table(part(start))
     return written.getbuffer()
 
