@@ -450,3 +450,11 @@ def test_a_fine_number_that_comes_as_text_for_a_day(run):
         write_day(INPUT, day, amount=amount.astype(str) if day == 3 else amount)
         assert run(day).status == 0
         assert results(day).loc["amount", "rows"] == 3000 * day
+
+
+def test_a_day_whose_only_file_is_being_uploaded_is_skipped(run):
+    for day in (1, 2):
+        write_day(INPUT, day)
+    (file,) = (INPUT / "dt=2027-01-01").iterdir()
+    file.rename(f"{file}._COPYING_")
+    assert run(2).status == 0 and set(results(2)["rows"]) == {3000}

@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 
 from igspark.counting.columns import SourceColumn, columns_of
 from igspark.errors import IgsparkError
+from igspark.files.formats import is_hidden
 from igspark.files.inputs import filtered, read_query, read_table
 from igspark.files.options import ReadOptions
 from igspark.files.reading import read
@@ -38,7 +39,7 @@ class Days:
         # Reading just the day's folder gives that day's own columns, and lists no other.
         folder = self.folder_of(day)
         if folder is None or not any(
-            e.size or e.is_folder for e in folder.entries() if e.name[0] not in "._"
+            e.size or e.is_folder for e in folder.entries() if not is_hidden(e.name)
         ):
             return None
         df, value = read(self.spark, str(folder), **self._read_options), folder.name.split("=")[-1]
