@@ -28,7 +28,6 @@ from igspark.warehouse.window import WATCHED_DAYS
 LOGGED = 8
 
 
-@blaming_files()
 def run(spark: SparkSession, job: Job, run_date: date) -> list[Event]:
     """Carry out the job for a date, and return the alerts that are new or go on."""
     try:
@@ -47,6 +46,7 @@ def run(spark: SparkSession, job: Job, run_date: date) -> list[Event]:
     raise (IgsparkError if is_mendable else RuntimeError)(said)
 
 
+@blaming_files()
 def _run(spark: SparkSession, job: Job, run_date: date) -> list[Event]:
     started, day = time.time(), run_date - timedelta(job.input.lag_days)
     days = Days(spark, job.input)

@@ -229,3 +229,20 @@ def test_refusals_of_the_storage_name_a_remedy(spark, hadoop, cli):
         igspark.read(spark, "s3a://absent/t.parquet")
     with pytest.raises(igspark.IgsparkError, match="Write the path as s3a://"):
         igspark.read(spark, "s3://lake/t.parquet")
+
+
+def test_a_job_with_secrets_is_told_the_remedy_too(run, monkeypatch):
+    monkeypatch.setenv("PASSWORD", "hunter2")
+    conf = """name = "churn"
+    [input]
+    path = "s3a://absent/customers"
+    [score]
+    label = "churned"
+    [output.jdbc]
+    url = "jdbc:derby:memory:scores"
+    driver = "org.apache.derby.jdbc.EmbeddedDriver"
+    password_env = "PASSWORD"
+    table = "scores"
+    """
+    done = run(1, conf)
+    assert done.status == 2 and "The bucket s3a://absent does not exist" in done.err
